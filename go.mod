@@ -1,0 +1,3 @@
+module github.com/atmost/atmost
+
+go 1.26
