@@ -1,0 +1,205 @@
+package atmost
+
+import (
+	"context"
+	"errors"
+)
+
+// errStarted is the answer to a submitter that runs its task itself.
+var errStarted = errors.New("atmost: started")
+
+// schedule gives t a place at the back of its line, or among the delayed if it
+// is not yet due.
+func (l *Limiter) schedule(t *task) {
+	if t.due != 0 && t.due > l.now() {
+		t.state = delayed
+		t.place.rank = rank{order: int64(t.due)}
+		l.delayed.push(&t.place, t)
+		return
+	}
+	l.order++
+	l.lineUp(t, l.order)
+}
+
+// lineUp puts t in its lane, behind its equals of a lower order.
+func (l *Limiter) lineUp(t *task, order int64) {
+	t.state, t.due = lined, 0
+	t.place.rank = rank{t.depth, t.priority, order}
+	t.lane.tasks.push(&t.place, t)
+	l.review(t.lane)
+}
+
+// admit starts every task that may start. It is the one place where that is
+// decided, and it must follow every change that could let a task start.
+func (l *Limiter) admit() {
+	l.rateDue = 0
+	for l.ready.len > 0 && l.used < l.limit {
+		t := l.ready.first().tasks.first()
+		if !t.resumes && t.ctx.Err() != nil {
+			l.withdraw(t, cancellation(t.ctx)) // ahead of its watch
+			continue
+		}
+		// The first in line blocks those behind it, or light tasks would starve
+		// a heavy one. A task back from Yield may be heavier than a lowered limit.
+		if t.weight > l.limit-l.used && l.used > 0 {
+			break
+		}
+		if !t.resumes && (l.paused || len(l.rates) > 0 && !l.spendRate()) {
+			break
+		}
+		l.admitFirst(t)
+	}
+	if l.door.len > 0 {
+		// Producers wake once there is real room, not once per task.
+		l.openDoor(l.maxWaiting / 64)
+	}
+	if l.rateDue != 0 || l.delayed.len+l.held.len > 0 {
+		l.setAlarm()
+	}
+}
+
+// admitFirst gives slots to t, which is first in line, and sends its lane to
+// the back.
+func (l *Limiter) admitFirst(t *task) {
+	k := t.lane
+	l.takeSlots(k, t.weight)
+	switch {
+	case t.followers.len > 0:
+		l.waiting--
+		k.waiting--
+		l.begin(&t.ticket, k, nil)
+		t.job = t.followers.pop()
+		if l.ready.len == 1 {
+			return // the lane is as ready as it was, and has nobody to give way to
+		}
+	case t.sweep != nil:
+		l.admitSweep(t)
+	default:
+		t.place.leave()
+		l.noteAdmitted(t)
+		if l.member != nil {
+			l.claim(t)
+		} else {
+			l.start(t)
+		}
+	}
+	k.place.leave()
+	l.review(k)
+}
+
+func (l *Limiter) takeSlots(k *lane, weight int) {
+	l.used += weight
+	k.used += weight
+}
+
+func (l *Limiter) freeSlots(k *lane, weight int) {
+	l.used -= weight
+	k.used -= weight
+}
+
+// start begins an attempt of t, which has left its line and has its slots.
+func (l *Limiter) start(t *task) {
+	if t.resumes {
+		l.resumed(t)
+		return
+	}
+	if !t.accepted {
+		l.accept(t)
+	}
+	l.delist(t)
+	t.state = started
+	if t.record == nil {
+		l.unwatch(t)
+		l.begin(&t.ticket, t.lane, t.holder)
+		t.tell(errStarted)
+		l.unregister(t)
+		return
+	}
+	l.openAttempt(t)
+	l.begin(&t.ticket, t.lane, t.holder)
+	t.tell(errStarted)
+}
+
+// delist undoes enlist.
+func (l *Limiter) delist(t *task) {
+	l.arrivals.remove(&t.listing)
+	l.waiting--
+	t.lane.waiting--
+	l.forgetDebounce(t)
+}
+
+// begin counts tk as running, and hands it to h or else to a worker. From here
+// on it is sure to run.
+func (l *Limiter) begin(tk *ticket, k *lane, h *holder) {
+	l.countStart(k)
+	if h != nil {
+		h.record, h.depth = tk.record, tk.depth
+	} else {
+		l.granted.push(*tk)
+	}
+}
+
+func (l *Limiter) countStart(k *lane) {
+	l.running++
+	k.running++
+	l.totals.Started++
+}
+
+// An attempt is the state of a task's current or next try.
+type attempt struct {
+	tries     int     // attempts started
+	spent     int     // retries used
+	due       instant // not before; 0 if now
+	startedAt instant // set only if the limiter is tracked
+	lastErr   error
+
+	// scope, if not nil, stands in for the task's context until the attempt ends.
+	scope       context.Context
+	cancel      context.CancelCauseFunc
+	stopTimeout context.CancelFunc
+	abandoned   bool // a Unique task that was cancelled because all had left
+
+	trial
+	lease
+}
+
+// openAttempt gives the attempt a context of its own if the limiter may have to
+// cancel it, or must keep its submitter from doing so.
+func (l *Limiter) openAttempt(t *task) {
+	t.tries++
+	switch {
+	case t.unique != "":
+		t.scope, t.cancel = context.WithCancelCause(context.WithoutCancel(t.ctx))
+		l.watch(t)
+	case l.member != nil:
+		t.scope, t.cancel = context.WithCancelCause(t.ctx)
+		fallthrough
+	default:
+		l.unwatch(t)
+	}
+	if t.isScoped() {
+		l.scoped++
+	}
+	if l.tracked {
+		t.startedAt = l.now()
+	}
+	l.emit(t, TaskStarted, nil)
+}
+
+func (t *task) isScoped() bool { return t.cancel != nil || t.timeout > 0 }
+
+// closeAttempt undoes openAttempt.
+func (l *Limiter) closeAttempt(t *task, err error) {
+	if t.isScoped() {
+		l.scoped--
+	}
+	if t.stopTimeout != nil {
+		t.stopTimeout()
+	}
+	if t.cancel != nil {
+		t.cancel(nil)
+	}
+	t.scope, t.cancel, t.stopTimeout = nil, nil, nil
+	l.releaseLease(t)
+	l.emit(t, TaskFinished, err)
+}

@@ -1,0 +1,93 @@
+package atmost
+
+import "reflect"
+
+// A StreamOption configures [Stream]: it is a [MapOption], [Unordered] or
+// [LookAhead].
+type StreamOption interface{ addTo(*itemOptions) }
+
+// A MapOption configures [Map]: it is a [TaskOption], which then applies to
+// every item, or [PerItem].
+type MapOption interface {
+	StreamOption
+	suitsMap()
+}
+
+// itemOptions is the sum of the options of a Map or Stream.
+type itemOptions struct {
+	common    []TaskOption
+	perItem   []MapOption // of type perItem[In], if the caller got it right
+	unordered bool
+	lookAhead *int
+}
+
+func (o TaskOption) addTo(s *itemOptions) { s.common = append(s.common, o) }
+func (TaskOption) suitsMap()              {}
+
+// PerItem gives each item the options that fn returns for it, after those that
+// apply to all. In must be the type of the items.
+func PerItem[In any](fn func(In) []TaskOption) MapOption { return perItem[In](fn) }
+
+type perItem[In any] func(In) []TaskOption
+
+func (p perItem[In]) addTo(s *itemOptions) { s.perItem = append(s.perItem, p) }
+func (perItem[In]) suitsMap()              {}
+
+type streamOption func(*itemOptions)
+
+func (o streamOption) addTo(s *itemOptions) { o(s) }
+
+// Unordered makes [Stream] yield results as their tasks end.
+func Unordered() StreamOption {
+	return streamOption(func(s *itemOptions) { s.unordered = true })
+}
+
+// LookAhead lets [Stream] read up to n items that it has not yet yielded,
+// instead of about 16 times the limit. More lets it get past a longer run of
+// items that are slow, or whose [Key] is full.
+func LookAhead(n int) StreamOption {
+	return streamOption(func(s *itemOptions) { s.lookAhead = &n })
+}
+
+// A recipe makes the task records for the items of a Map or Stream.
+type recipe[In any] struct {
+	call    call
+	common  spec
+	perItem []perItem[In]
+	plain   bool // items need no record
+}
+
+func newRecipe[In any](l *Limiter, c call, opts *itemOptions) (recipe[In], error) {
+	r := recipe[In]{call: c, common: defaultSpec, plain: len(opts.common)+len(opts.perItem) == 0 && !l.tracked}
+	if err := r.common.add(c, opts.common); err != nil {
+		return r, err
+	}
+	if r.common.unique != "" || r.common.debounce != "" {
+		return r, misuse("%v: Unique or Debounce would give every item the same name; use PerItem", c)
+	}
+	for _, o := range opts.perItem {
+		fn, ok := o.(perItem[In])
+		if !ok {
+			return r, misuse("%v: the items are of type %v, but PerItem takes %v", c, reflect.TypeFor[In](), reflect.TypeOf(o).In(0))
+		}
+		if fn == nil {
+			return r, nilFunction("PerItem")
+		}
+		r.perItem = append(r.perItem, fn)
+	}
+	return r, nil
+}
+
+// task returns the record for item, or nil if it needs none.
+func (r *recipe[In]) task(item In) (*task, error) {
+	if r.plain {
+		return nil, nil
+	}
+	t := &task{spec: r.common}
+	for _, fn := range r.perItem {
+		if err := t.add(r.call, fn(item)); err != nil {
+			return nil, err
+		}
+	}
+	return t, nil
+}

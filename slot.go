@@ -1,0 +1,199 @@
+package atmost
+
+import (
+	"context"
+	"errors"
+)
+
+// Do waits for a slot, runs fn on the calling goroutine, and returns its error.
+// If ctx ends first, fn never runs. A panic in fn frees the slot and continues.
+//
+// A task that calls Do on its own limiter must do so inside [Yield].
+func (l *Limiter) Do(ctx context.Context, fn func(context.Context) error, opts ...TaskOption) error {
+	if fn == nil {
+		return nilFunction("Do")
+	}
+	s, err := l.acquire(ctx, callDo, opts)
+	for s.holder != nil {
+		s, err = s.run(fn)
+	}
+	return err
+}
+
+// run makes one attempt of Do, and returns the slot for the next if there is one.
+func (s Slot) run(fn func(context.Context) error) (Slot, error) {
+	returned := false
+	defer func() {
+		if returned {
+			return
+		}
+		recovered := recover()
+		o := outcomeOfAbort(recovered)
+		s.release(&o)
+		if recovered != nil {
+			panic(recovered)
+		}
+	}()
+	o := outcomeOf(fn(s.bind()))
+	returned = true
+	return s.retry(&o, nil)
+}
+
+// A Slot is the right to execute, as a task has. It must be given back with
+// [Slot.Release] or [Slot.Done]. Only the first of those calls counts, on any
+// copy and from any goroutine. The zero Slot holds nothing.
+type Slot struct {
+	holder     *holder
+	generation uint64
+	ctx        context.Context
+}
+
+// Acquire waits for a slot, for work that does not fit in one function.
+// Prefer [Limiter.Do], which cannot forget to release it.
+//
+// A task that calls Acquire on its own limiter must do so inside [Yield].
+func (l *Limiter) Acquire(ctx context.Context, opts ...TaskOption) (Slot, error) {
+	return l.acquire(ctx, callAcquire, opts)
+}
+
+// acquire returns the zero Slot and a nil error to a Unique joiner whose leader
+// succeeded.
+func (l *Limiter) acquire(ctx context.Context, c call, opts []TaskOption) (Slot, error) {
+	live := ctx.Err() == nil
+	t, err := l.newTask(c, opts)
+	l.mu.Lock()
+	h := l.newHolder()
+	if live && t == nil && l.yielded == 0 && l.slotIsFree() {
+		l.takeSlots(&l.unkeyed, 1)
+		l.countStart(&l.unkeyed)
+		l.mu.Unlock()
+		return Slot{h, h.generation, ctx}, nil
+	}
+	answer, err := l.enter(&ticket{ctx: ctx, record: t}, 0, err, h)
+	l.unlock()
+	if answer == nil {
+		return Slot{}, err
+	}
+	return h.await(ctx, answer)
+}
+
+// await blocks until the task that h has in line starts or ends.
+func (h *holder) await(ctx context.Context, answer chan error) (Slot, error) {
+	var err error
+	select {
+	case err = <-answer:
+	case <-ctx.Done():
+		l := h.l
+		l.mu.Lock()
+		if len(answer) == 0 { // otherwise the answer came first, and stands
+			l.cancelled(h.queued)
+			l.admit()
+			l.openDoor(0)
+		}
+		l.unlock()
+		err = <-answer
+	}
+	if !errors.Is(err, errStarted) {
+		return Slot{}, err
+	}
+	if t := h.record; t != nil {
+		if t.startTimeout(); t.scope != nil {
+			ctx = t.scope
+		}
+	}
+	return Slot{h, h.generation, ctx}, nil
+}
+
+// Context returns the context that a task would be given: it carries the
+// slot's [Timeout], and works with [Yield] until the slot is released.
+func (s Slot) Context() context.Context {
+	h := s.holder
+	if h == nil {
+		return context.Background()
+	}
+	h.l.mu.Lock()
+	defer h.l.mu.Unlock()
+	if h.generation != s.generation {
+		return s.ctx
+	}
+	if c := h.current.Load(); c != nil {
+		return c
+	}
+	return s.bind()
+}
+
+// bind makes the slot's context. Nobody else may be using the slot.
+func (s Slot) bind() *taskContext {
+	ctx := s.ctx
+	if t := s.holder.record; t != nil {
+		ctx = t.ctx
+	}
+	s.holder.bind(ctx)
+	return s.holder.nextContext()
+}
+
+// Release gives the slot back. It is Done(nil).
+func (s Slot) Release() { s.release(&outcome{}) }
+
+// Done gives the slot back with the outcome of the work. The error counts in
+// [Stats] and reaches [Observe], and [Throttled] has its effect.
+func (s Slot) Done(err error) {
+	o := outcomeOf(err)
+	o.final = true
+	s.release(&o)
+}
+
+func (s Slot) release(o *outcome) {
+	h := s.holder
+	if h == nil {
+		return
+	}
+	l := h.l
+	l.mu.Lock()
+	if h.generation == s.generation {
+		h.generation++
+		l.finish(h, o)
+		l.recycleHolder(h)
+	}
+	l.unlock()
+}
+
+// Retry gives the slot back like [Slot.Done]. Then, if a task with
+// Retry(retries) would get another attempt, it waits for that and returns the
+// new slot. Otherwise it returns the zero Slot and err, or the error that ended
+// the wait.
+func (s Slot) Retry(err error, retries int) (Slot, error) {
+	o := outcomeOf(err)
+	return s.retry(&o, &retries)
+}
+
+func (s Slot) retry(o *outcome, retries *int) (Slot, error) {
+	h := s.holder
+	if h == nil {
+		return Slot{}, o.err
+	}
+	l := h.l
+	l.mu.Lock()
+	if h.generation != s.generation {
+		l.unlock()
+		return Slot{}, o.err
+	}
+	h.generation++
+	if retries != nil && o.err != nil {
+		if h.record == nil {
+			h.record = &task{ticket: ticket{ctx: s.ctx, depth: h.depth}, spec: defaultSpec, holder: h}
+			h.record.record, h.record.tries = h.record, 1
+			l.register(h.record)
+		}
+		h.record.retries = *retries
+	}
+	t := h.record
+	if !l.finish(h, o) {
+		l.recycleHolder(h)
+		l.unlock()
+		return Slot{}, o.err
+	}
+	answer := h.answer
+	l.unlock()
+	return h.await(t.ctx, answer)
+}

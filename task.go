@@ -1,0 +1,103 @@
+package atmost
+
+import "context"
+
+// A job is a function for a worker to run, and the place its result goes.
+type job interface {
+	run(*taskContext) error
+	// settle is called exactly once, under the lock, whether or not the job ran.
+	settle(error)
+}
+
+// A ticket is all that the limiter needs to know about most tasks. It is passed
+// by value, so a plain function that finds a free slot allocates nothing.
+type ticket struct {
+	job    job // nil if the submitter runs the task itself
+	ctx    context.Context
+	group  *Group
+	record *task // nil for a plain function, which has no options to honour
+	depth  int   // how many Yields it is nested in
+}
+
+// settle hands the task's result to whoever waits for it.
+func (tk *ticket) settle(o *outcome) {
+	if tk.job != nil {
+		tk.job.settle(o.err)
+	}
+	if tk.group != nil {
+		tk.group.settle(o)
+	}
+}
+
+// A task is the record of a ticket that has options or has to wait.
+//
+// A plain record, one without options, is only a place in line. Plain jobs that
+// arrive one after another with the same context share one, at 16 bytes each.
+type task struct {
+	ticket
+	state    state
+	terms    terms
+	accepted bool // its producer is not waiting at the door
+	mergable bool // plain, and ctx can be compared without a panic
+	resumes  bool // not a new task, but the way back from holder's Yield
+
+	followers ring[job] // plain jobs behind this one
+	sweep     *sweep    // non-nil if job is to be started many times over
+
+	place   place[task] // in lane.tasks, or in the limiter's delayed
+	listing link[task]  // in arrivals, door, or a leader's joiners
+	lane    *lane
+
+	watch    *watch
+	watching link[task]
+
+	// answer wakes the goroutine that is blocked on this record: a producer with
+	// nil once there is room, holder's owner with errStarted. Either gets the
+	// error if the task ends first.
+	answer chan error
+	holder *holder // non-nil if the submitter runs the task itself
+
+	spec
+	attempt
+	joiners list[task] // of a Unique leader
+	report
+}
+
+type state uint8
+
+const (
+	ended    state = iota // or not yet submitted
+	delayed               // until place.order
+	lined                 // in lane.tasks
+	claiming              // admitted here, and waiting for the shared store
+	started
+	joined // to a Unique leader
+)
+
+func (t *task) isWaiting() bool { return t.state >= delayed && t.state <= claiming }
+
+// newTask returns the record for a task with opts, or nil if it needs none.
+func (l *Limiter) newTask(c call, opts []TaskOption) (*task, error) {
+	if len(opts) == 0 && !l.tracked {
+		return nil, nil
+	}
+	t := &task{spec: defaultSpec}
+	return t, t.add(c, opts)
+}
+
+// plainTask returns a record for a plain ticket that has to wait.
+func (l *Limiter) plainTask() *task {
+	t := l.spareTask
+	if t == nil {
+		return &task{spec: defaultSpec}
+	}
+	l.spareTask = nil
+	return t
+}
+
+// recycleTask keeps the record of plain jobs that have all left the line.
+// Nothing may refer to it once the lock is released.
+func (l *Limiter) recycleTask(t *task) {
+	t.ticket, t.holder, t.accepted, t.mergable = ticket{}, nil, false, false
+	l.spareTask = t
+}

@@ -1,0 +1,195 @@
+package atmost
+
+import (
+	"cmp"
+	"time"
+)
+
+// A TaskOption configures one task. One that makes no sense where it is given
+// fails the call with an error that says why.
+type TaskOption struct {
+	// A value, not a closure, so that options need not allocate.
+	kind   optionKind
+	n      int
+	d, max time.Duration
+	name   string
+	onDrop func(error)
+}
+
+type optionKind uint8
+
+const (
+	optKey optionKind = iota + 1
+	optPriority
+	optWeight
+	optUnique
+	optDelay
+	optDebounce
+	optTimeout
+	optRetry
+	optBackoff
+	optNoWait
+	optOnDrop
+)
+
+// Key names what the task works on, such as a host or a tenant. Keys take
+// turns, and [PerKey], [Throttled] and [Adaptive] act on each key apart.
+// The empty string means no key.
+func Key(key string) TaskOption { return TaskOption{kind: optKey, name: key} }
+
+// Priority lets the task start before waiting tasks of lower priority.
+// The default is 0.
+func Priority(n int) TaskOption { return TaskOption{kind: optPriority, n: n} }
+
+// Weight makes the task take n slots, of the limit and of [PerKey]. Once it is
+// first in line, lighter tasks wait behind it even if they would fit: that is
+// the price of never starving it. A weight above a limit is [ErrTooHeavy].
+func Weight(n int) TaskOption { return TaskOption{kind: optWeight, n: n} }
+
+// Unique joins a waiting or running task of the same name, if there is one,
+// and shares its result instead of running. The results must be of one type.
+//
+// The task's context is cancelled only once the contexts of all who want it
+// are. If its submitter leaves while it waits, a joiner's function takes its
+// place. The name is free again when the task ends.
+//
+// Joiners take no room in the queue. Past 65,536 of them, or [MaxWaiting] if
+// that is more, outside producers get [ErrQueueFull].
+func Unique(name string) TaskOption { return TaskOption{kind: optUnique, name: name} }
+
+// Delay keeps the task from starting for d. It holds no slot meanwhile.
+func Delay(d time.Duration) TaskOption { return TaskOption{kind: optDelay, d: d} }
+
+// Debounce is [Delay], but it also replaces a waiting task of the same name,
+// which ends with [ErrReplaced].
+func Debounce(name string, d time.Duration) TaskOption {
+	return TaskOption{kind: optDebounce, name: name, d: d}
+}
+
+// Timeout cancels each attempt's context d after the attempt starts; time in
+// the queue does not count. The slot stays taken until the function returns.
+// Zero means no timeout.
+func Timeout(d time.Duration) TaskOption { return TaskOption{kind: optTimeout, d: d} }
+
+// Retry gives a task that returns an error up to n more attempts. Each waits
+// out its [Backoff] without a slot, and then queues anew. A panic, a [Final]
+// error and the submitter's cancellation are not retried; an expired [Timeout]
+// is.
+func Retry(n int) TaskOption { return TaskOption{kind: optRetry, n: n} }
+
+// Backoff sets the wait before a retry. It starts at first and doubles up to
+// longest, and each wait is cut at random by up to half. The default is
+// Backoff(100*time.Millisecond, 30*time.Second).
+func Backoff(first, longest time.Duration) TaskOption {
+	return TaskOption{kind: optBackoff, d: first, max: longest}
+}
+
+// NoWait starts the task now or refuses it with [ErrBusy].
+func NoWait() TaskOption { return TaskOption{kind: optNoWait} }
+
+// OnDrop calls fn with the reason if a task that [Limiter.Go] accepted never
+// runs. The rules for the function of [Observe] apply to it.
+func OnDrop(fn func(error)) TaskOption { return TaskOption{kind: optOnDrop, onDrop: fn} }
+
+// A spec is the sum of a task's options.
+type spec struct {
+	ordering
+	weight                    int
+	timeout                   time.Duration
+	retries                   int
+	firstBackoff, lastBackoff time.Duration
+	onDrop                    func(error)
+	noWait                    bool
+}
+
+// An ordering holds the options that can make a task start out of turn.
+type ordering struct {
+	key, unique, debounce string
+	priority              int
+	delay                 time.Duration
+}
+
+var defaultSpec = spec{weight: 1, firstBackoff: 100 * time.Millisecond, lastBackoff: 30 * time.Second}
+
+// A call is the entry point that a task came through.
+type call uint8
+
+const (
+	callGo call = iota
+	callDo
+	callAcquire
+	callSubmit
+	callGroup
+	callMap
+	callStream
+)
+
+func (c call) String() string {
+	return [...]string{"Go", "Do", "Acquire", "Submit", "Group.Go", "Map", "Stream"}[c]
+}
+
+// add applies opts, and reports the first that makes no sense in c.
+func (s *spec) add(c call, opts []TaskOption) error {
+	for i := range opts {
+		if err := s.set(&opts[i]); err != nil {
+			return err
+		}
+	}
+	switch {
+	case s.onDrop != nil && c != callGo:
+		return misuse("OnDrop is only for Go; %v returns the error", c)
+	case s.retries > 0 && c == callGo:
+		return misuse("Retry needs a function that returns an error; use Submit or a Group instead of Go")
+	case s.retries > 0 && c == callAcquire:
+		return misuse("Acquire has no function to Retry; use Do or Slot.Retry")
+	case s.unique != "" && c == callAcquire:
+		return misuse("Acquire has no result for Unique to share; use Do")
+	case s.noWait && s.delay > 0:
+		return misuse("NoWait cannot be combined with Delay or Debounce")
+	}
+	return nil
+}
+
+func (s *spec) set(o *TaskOption) error {
+	switch o.kind {
+	case optKey:
+		s.key = o.name
+	case optPriority:
+		s.priority = o.n
+	case optWeight:
+		s.weight = o.n
+		return atLeast(1, o.n, "Weight")
+	case optUnique:
+		s.unique = o.name
+		return named(o.name, "Unique")
+	case optDelay:
+		s.delay = max(s.delay, o.d)
+	case optDebounce:
+		s.debounce, s.delay = o.name, max(s.delay, o.d)
+		return named(o.name, "Debounce")
+	case optTimeout:
+		s.timeout = o.d
+		return atLeast(0, o.d, "Timeout")
+	case optRetry:
+		s.retries = o.n
+		return atLeast(0, o.n, "Retry")
+	case optBackoff:
+		s.firstBackoff, s.lastBackoff = o.d, o.max
+		return cmp.Or(atLeast(0, o.d, "Backoff: first"), atLeast(o.d, o.max, "Backoff: longest"))
+	case optNoWait:
+		s.noWait = true
+	case optOnDrop:
+		if s.onDrop = o.onDrop; s.onDrop == nil {
+			return nilFunction("OnDrop")
+		}
+	}
+	return nil
+}
+
+// named refuses the empty name, which would merge tasks whose name was never set.
+func named(name, option string) error {
+	if name == "" {
+		return misuse("%s: the name is empty", option)
+	}
+	return nil
+}
