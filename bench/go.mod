@@ -1,0 +1,28 @@
+module github.com/atmost/atmost/bench
+
+go 1.26.0
+
+require (
+	github.com/alitto/pond/v2 v2.7.1
+	github.com/bytedance/gopkg v0.2.0
+	github.com/destel/rill v0.9.0
+	github.com/gammazero/workerpool v1.3.0
+	github.com/panjf2000/ants/v2 v2.12.1
+	github.com/atmost/atmost v0.0.0
+	github.com/sourcegraph/conc v0.3.0
+	golang.org/x/sync v0.25.0
+	golang.org/x/time v0.14.0
+)
+
+require (
+	github.com/gammazero/deque v1.2.2 // indirect
+	github.com/go-logr/logr v1.4.3 // indirect
+	go.uber.org/atomic v1.7.0 // indirect
+	go.uber.org/multierr v1.9.0 // indirect
+	k8s.io/apimachinery v0.36.0 // indirect
+	k8s.io/client-go v0.36.0
+	k8s.io/klog/v2 v2.140.0 // indirect
+	k8s.io/utils v0.0.0-20260210185600-b8788abfbbc2 // indirect
+)
+
+replace github.com/atmost/atmost => ../

@@ -1,0 +1,157 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/atmost/atmost"
+)
+
+// sizeRows time each call with a new limiter for every job of a given size.
+func sizeRows() []row {
+	var rows []row
+	for _, r := range []row{
+		versus("Go", openGo, flood(16, 1, emptyTask)),
+		versus("Group.Go", openGroup, flood(16, 1, emptyTask)),
+		submitRow(16), streamRow(16), mapRow(16),
+	} {
+		for _, size := range []int{10, 10_000, 1_000_000} {
+			sized := row{name: fmt.Sprintf("%s, %d items", r.name, size), atmost: inJobsOf(size, r.atmost), least: size}
+			for _, p := range r.peers {
+				sized.peers = append(sized.peers, contestant{p.name, inJobsOf(size, p.run)})
+			}
+			rows = append(rows, sized)
+		}
+	}
+	return rows
+}
+
+func inJobsOf(size int, run func(int)) func(int) {
+	return func(n int) {
+		for range n / size {
+			run(size)
+		}
+	}
+}
+
+func shapeRows() []row {
+	perTask := versus("a context per task", nil, func(open opener, n int) {
+		submit, wait := open(16, emptyTask)
+		for range n {
+			_, cancel := context.WithCancel(context.Background())
+			submit() // the peers cannot watch it
+			cancel()
+		}
+		wait()
+	})
+	perTask.atmost = func(n int) {
+		l := atmost.New(16)
+		for range n {
+			ctx, cancel := context.WithCancel(context.Background())
+			check(l.Go(ctx, func(context.Context) { cancel() }))
+		}
+		check(l.Wait(ctx))
+	}
+
+	const burst = 100
+	bursts := versus("bursts of 100, idle between", openGo, func(open opener, n int) {
+		var wg sync.WaitGroup
+		submit, wait := open(16, wg.Done)
+		for range n / burst {
+			wg.Add(burst)
+			for range burst {
+				submit()
+			}
+			wg.Wait()
+		}
+		wait()
+	})
+	bursts.least = burst
+
+	longTail := versus("1 µs tasks, 1 in 100 sleeps 1 ms", openGo, func(open opener, n int) {
+		var started atomic.Int64
+		flood(16, 1, func() {
+			if started.Add(1)%100 == 0 {
+				sleepingTask()
+			}
+			microsecondTask()
+		})(open, n)
+	})
+	longTail.least = 10_000
+
+	skewed := row{name: "Zipf keys with PerKey(2)", atmost: func(n int) {
+		zipf := rand.NewZipf(rand.New(rand.NewPCG(1, 2)), 1.2, 1, 100_000)
+		with(func(int) atmost.TaskOption { return atmost.Key(name(int(zipf.Uint64()))) }, atmost.PerKey(2))(n)
+	}}
+
+	rows := []row{perTask, bursts, longTail, skewed}
+	for _, procs := range []int{1, 16} {
+		for _, r := range []row{
+			versus("Go, 1 prod.", openGo, flood(16, 1, emptyTask)),
+			versus("Go, 16 prod.", openGo, flood(16, 16, emptyTask)),
+			submitRow(16), streamRow(16), mapRow(16), acquireRow(2, 16),
+		} {
+			r.name, r.procs = fmt.Sprintf("GOMAXPROCS %d: %s", procs, r.name), procs
+			rows = append(rows, r)
+		}
+	}
+	return rows
+}
+
+// scaling times a task's whole life in a queue of growing length.
+func scaling() {
+	if !selected.MatchString("scaling/") {
+		return
+	}
+	shuffled := func(i int) int { return int(uint32(i) * 2654435761 >> 8) }
+	fmt.Print("\n| ns per task, with this many waiting | 1,000 | 30,000 | 1,000,000 |\n|---|--:|--:|--:|\n")
+	for _, kind := range []struct {
+		name   string
+		option func(int) atmost.TaskOption
+		cancel bool
+	}{
+		{"plain", nil, false},
+		{"random priorities", func(i int) atmost.TaskOption { return atmost.Priority(shuffled(i)) }, false},
+		{"a key each", func(i int) atmost.TaskOption { return atmost.Key(name(i)) }, false},
+		{"a Unique name each", func(i int) atmost.TaskOption { return atmost.Unique(name(i)) }, false},
+		{"random delays, cancelled one by one", func(i int) atmost.TaskOption { return atmost.Delay(time.Hour + time.Duration(shuffled(i))*1000) }, true},
+		{"a key each, cancelled one by one", func(i int) atmost.TaskOption { return atmost.Key(name(i)) }, true},
+	} {
+		fmt.Printf("| %s |", kind.name)
+		for _, size := range []int{1000, 30_000, 1_000_000} {
+			job := inJobsOf(size, func(n int) { fillAndEmpty(n, kind.option, kind.cancel) })
+			fmt.Printf(" %s |", measure(row{atmost: job, least: size}).atmost)
+		}
+		fmt.Println()
+	}
+}
+
+func fillAndEmpty(n int, option func(int) atmost.TaskOption, cancel bool) {
+	l := atmost.New(16, atmost.PerKey(2), atmost.MaxWaiting(n, atmost.Reject))
+	l.Pause()
+	var cancels []context.CancelFunc
+	for i := range n {
+		ctx := ctx
+		if cancel {
+			var stop context.CancelFunc
+			ctx, stop = context.WithCancel(context.Background())
+			cancels = append(cancels, stop)
+		}
+		if option == nil {
+			check(l.Go(ctx, nothing))
+		} else {
+			check(l.Go(ctx, nothing, option(i)))
+		}
+	}
+	if !cancel {
+		l.Resume()
+	}
+	for _, stop := range cancels {
+		stop()
+	}
+	check(l.Wait(ctx))
+}
