@@ -1,0 +1,82 @@
+// Atmost fetches URLs or runs commands, at most N at once.
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+
+	"github.com/atmost/atmost/internal/pipeline"
+	"github.com/atmost/atmost/internal/progress"
+)
+
+// version is set for releases, with -ldflags "-X main.version=v1.2.3".
+var version string
+
+// commands make the subcommands. Each file adds its own, in init.
+var commands []func() *cobra.Command
+
+// An exitCode ends a command that has already said all there is to say.
+type exitCode int
+
+func (c exitCode) Error() string { return fmt.Sprint("exit code ", int(c)) }
+
+func main() {
+	err := newRoot().Execute()
+	if code, ok := errors.AsType[exitCode](err); ok {
+		os.Exit(int(code))
+	}
+	if err != nil {
+		progress.NewConsole(os.Stdout, os.Stderr).Say(err.Error())
+		os.Exit(pipeline.ExitError)
+	}
+}
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "atmost",
+		Short: "Fetch URLs or run commands, at most N at once",
+		Long: `atmost fetches URLs or runs commands, at most N at once, and starts the next
+the moment one ends. It reads its list as a stream and can resume a job.`,
+		Example: `  atmost fetch urls.txt > pages.jsonl
+  atmost fetch -o downloads --results done.jsonl urls.txt
+  atmost run -j 8 -- gzip {} ::: *.log`,
+		Version:       cmp.Or(version, builtVersion()),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		Args:          cobra.ArbitraryArgs,
+		RunE:          noCommand,
+
+		SuggestionsMinimumDistance: 2,
+	}
+	root.SetVersionTemplate("atmost {{.Version}}\n")
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w (see '%s --help')", err, cmd.CommandPath())
+	})
+	for _, newCommand := range commands {
+		root.AddCommand(newCommand())
+	}
+	return root
+}
+
+func noCommand(root *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		root.SetOut(os.Stderr)
+		return cmp.Or[error](root.Help(), exitCode(pipeline.ExitError))
+	}
+	if near := root.SuggestionsFor(args[0]); len(near) > 0 {
+		return fmt.Errorf("unknown command %q; did you mean %q?", args[0], near[0])
+	}
+	return fmt.Errorf("unknown command %q (see 'atmost --help')", args[0])
+}
+
+func builtVersion() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}

@@ -1,0 +1,154 @@
+// Package progress tells the user how a job is going: live on a terminal, and
+// in a closing summary.
+package progress
+
+import (
+	"io"
+	"os"
+	"strings"
+	"sync"
+	"time"
+	"unicode"
+
+	"golang.org/x/term"
+)
+
+// A Console is the process's standard output and error, shared with the live
+// display: a write to a terminal first takes the display away.
+//
+// The cursor rests at the display's top, not below it. If another program in a
+// shell pipeline prints, its lines push the display down instead of being erased
+// by the next frame.
+type Console struct {
+	// Stdout and Stderr are safe for concurrent use. Each is the *os.File itself
+	// unless it shares a terminal with the display.
+	Stdout, Stderr io.Writer
+
+	terminal *os.File // nil if there can be no display
+	start    time.Time
+
+	mu      sync.Mutex
+	drawn   bool
+	midLine bool // the display must wait for the end of the line
+}
+
+// NewConsole returns the console of a job that starts now.
+func NewConsole(stdout, stderr *os.File) *Console {
+	c := &Console{Stdout: stdout, Stderr: stderr, start: time.Now()}
+	if IsTerminal(stderr) && os.Getenv("TERM") != "dumb" && enableEscapes(stderr) {
+		c.terminal, c.Stderr = stderr, sharing{c, stderr}
+		if IsTerminal(stdout) {
+			c.Stdout = sharing{c, stdout}
+		}
+	}
+	return c
+}
+
+// IsTerminal reports whether f is a terminal.
+func IsTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
+
+// Watched reports whether there can be a live display.
+func (c *Console) Watched() bool { return c.terminal != nil }
+
+// NoDisplay turns the live display off, for a user who is typing the list.
+func (c *Console) NoDisplay() { c.terminal = nil }
+
+type sharing struct {
+	c *Console
+	f *os.File
+}
+
+func (s sharing) Write(p []byte) (int, error) {
+	s.c.mu.Lock()
+	defer s.c.mu.Unlock()
+	if len(p) > 0 {
+		s.c.erase()
+		s.c.midLine = p[len(p)-1] != '\n'
+	}
+	return s.f.Write(p)
+}
+
+// Say prints one line on standard error.
+func (c *Console) Say(message string) { c.print("atmost: " + printable(message)) }
+
+// Summarize prints the closing summary.
+func (c *Console) Summarize(counts *Counts) { c.print(counts.summary(time.Since(c.start))...) }
+
+func (c *Console) print(lines ...string) {
+	text := strings.Join(lines, "\n") + "\n"
+	c.mu.Lock()
+	if c.midLine {
+		text = "\n" + text
+	}
+	c.mu.Unlock()
+	_, _ = io.WriteString(c.Stderr, text) // there is nowhere else to complain
+}
+
+// printable keeps text from a list or a server from steering the terminal.
+func printable(s string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsGraphic(r) {
+			return r
+		}
+		return unicode.ReplacementChar
+	}, s)
+}
+
+const frameEvery = 125 * time.Millisecond
+
+// Show follows job until hide is called: with the display if there can be one
+// and quiet is not set, and otherwise by a line when an outage begins or ends.
+func (c *Console) Show(job Job, quiet bool) (hide func()) {
+	stop, stopped := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(stopped)
+		tick := time.NewTicker(frameEvery)
+		defer tick.Stop()
+		m := meter{Job: job, color: os.Getenv("NO_COLOR") == ""}
+		for down := false; ; {
+			select {
+			case <-stop:
+				return
+			case <-tick.C:
+			}
+			if c.terminal != nil && !quiet {
+				c.draw(&m)
+			} else if outage := job.Limiter.Stats().Outage; down != (outage != nil) {
+				if down = !down; down {
+					c.Say(outageText(outage))
+				} else {
+					c.Say("the shared limit is back")
+				}
+			}
+		}
+	}()
+	return func() {
+		close(stop)
+		<-stopped
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.erase()
+	}
+}
+
+func (c *Console) draw(m *meter) {
+	width, height, err := term.GetSize(int(c.terminal.Fd()))
+	if err != nil || width < 2 {
+		width, height = 80, 24
+	}
+	lines := m.frame(m.look(time.Since(c.start)), width-1, max(height-1, 1))
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.midLine || !inForeground(c.terminal) {
+		return
+	}
+	c.drawn = true
+	_, _ = c.terminal.WriteString("\r" + strings.Join(lines, "\x1b[K\r\n") + "\x1b[J\r" + strings.Repeat("\x1b[A", len(lines)-1))
+}
+
+func (c *Console) erase() {
+	if c.drawn {
+		c.drawn = false
+		_, _ = c.terminal.WriteString("\r\x1b[J")
+	}
+}

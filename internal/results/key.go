@@ -1,0 +1,22 @@
+package results
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+)
+
+// A Key identifies an item. At 96 bits, two of a billion items share one with a
+// chance below one in 10^11.
+type Key [12]byte
+
+// KeyOf returns the key of the first item with this content.
+func KeyOf(content string) Key {
+	sum := sha256.Sum256([]byte(content))
+	return Key(sum[:len(Key{})])
+}
+
+// Repeat returns the key of the item that follows n others like k's.
+func (k Key) Repeat(n uint32) Key {
+	binary.BigEndian.PutUint32(k[8:], binary.BigEndian.Uint32(k[8:])+n)
+	return k
+}
