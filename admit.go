@@ -18,6 +18,7 @@ func (l *Limiter) schedule(t *task) {
 		return
 	}
 	l.order++
+	l.last = nil
 	l.lineUp(t, l.order)
 }
 
@@ -33,7 +34,7 @@ func (l *Limiter) lineUp(t *task, order int64) {
 // decided, and it must follow every change that could let a task start.
 func (l *Limiter) admit() {
 	l.rateDue = 0
-	for l.ready.len > 0 && l.used < l.limit {
+	for l.ready.len > 0 && l.used < l.limit && l.express == nil {
 		t := l.ready.first().tasks.first()
 		if !t.resumes && t.ctx.Err() != nil {
 			l.withdraw(t, cancellation(t.ctx)) // ahead of its watch
@@ -50,8 +51,7 @@ func (l *Limiter) admit() {
 		l.admitFirst(t)
 	}
 	if l.door.len > 0 {
-		// Producers wake once there is real room, not once per task.
-		l.openDoor(l.maxWaiting / 64)
+		l.openDoor(l.doorSlack())
 	}
 	if l.rateDue != 0 || l.delayed.len+l.held.len > 0 {
 		l.setAlarm()
@@ -63,18 +63,19 @@ func (l *Limiter) admit() {
 func (l *Limiter) admitFirst(t *task) {
 	k := t.lane
 	l.takeSlots(k, t.weight)
-	switch {
-	case t.followers.len > 0:
-		l.waiting--
-		k.waiting--
-		l.begin(&t.ticket, k, nil)
-		t.job = t.followers.pop()
-		if l.ready.len == 1 {
+	if !t.accepted && t.index > 0 {
+		l.accept(t)
+	}
+	if t.ahead.len > 0 {
+		tk := l.popAhead(t)
+		l.begin(&tk, k, nil)
+		if t.ahead.sweep && k.tasks.len > 1 { // a Map takes turns with other callers
+			t.place.leave()
+			l.schedule(t)
+		} else if l.ready.len == 1 {
 			return // the lane is as ready as it was, and has nobody to give way to
 		}
-	case t.sweep != nil:
-		l.admitSweep(t)
-	default:
+	} else {
 		t.place.leave()
 		l.noteAdmitted(t)
 		if l.member != nil {

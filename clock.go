@@ -64,7 +64,7 @@ func (l *Limiter) setAlarm() {
 
 // wake moves on whatever has become due.
 func (l *Limiter) wake() {
-	l.mu.Lock()
+	l.lock()
 	defer l.unlock()
 	l.alarm.at = 0
 	now := l.now()

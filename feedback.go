@@ -50,7 +50,6 @@ func (l *Limiter) pauseLane(k *lane, d time.Duration) {
 	}
 	k.pausedUntil = max(k.pausedUntil, after(l.now(), d))
 	l.sharePause(k.key, d)
-	l.contest()
 	l.review(k)
 }
 

@@ -64,7 +64,6 @@ func (l *Limiter) conclude(t *task, o *outcome) (again bool) {
 		t.answer = t.holder.awaits(t)
 	}
 	l.untidy = true
-	l.contest()
 	l.enlist(t)
 	if free {
 		l.lineUp(t, t.place.order) // it was not at fault, so it keeps its place
@@ -104,19 +103,6 @@ func (l *Limiter) drop(t *task, err error) {
 	l.withdraw(t, err)
 }
 
-// dropFirst is drop for just one of the jobs that may share t.
-func (l *Limiter) dropFirst(t *task, err error) {
-	if t.followers.len == 0 {
-		l.drop(t, err)
-		return
-	}
-	l.waiting--
-	t.lane.waiting--
-	l.totals.Dropped++
-	t.settle(&outcome{err: err})
-	t.job = t.followers.pop()
-}
-
 // dropWhere drops each waiting task for which reason returns an error.
 func (l *Limiter) dropWhere(reason func(*task) error) {
 	// The door goes first, because a joiner that takes over from a task there
@@ -133,8 +119,8 @@ func (l *Limiter) dropWhere(reason func(*task) error) {
 
 // withdraw ends a task that is not running with err. Those who joined it go on.
 func (l *Limiter) withdraw(t *task, err error) {
-	for t.followers.len > 0 {
-		l.dropFirst(t, err)
+	for t.ahead.len > 0 {
+		l.dropAhead(t, err)
 	}
 	if t.lastErr != nil {
 		err = fmt.Errorf("%w (the last attempt failed: %w)", err, t.lastErr)
@@ -184,7 +170,5 @@ func (l *Limiter) unregister(t *task) {
 	l.review(t.lane)
 	if t.record == nil {
 		l.recycleTask(t)
-	} else if t.sweep != nil {
-		l.contest()
 	}
 }

@@ -14,20 +14,32 @@ type Result[T any] struct {
 // A Future is the result of a task that may not have ended yet.
 type Future[T any] struct {
 	cell[T]
-	err   error
-	ended atomic.Bool // value and err are final
-	fn    func(context.Context) (T, error)
-	l     *Limiter
-
-	// Guarded by the limiter's lock.
-	done    chan struct{} // made only if someone blocks
-	tallies *tallyLink
+	err       error
+	fn        func(context.Context) (T, error)
+	listeners atomic.Pointer[listener] // &tooLate once value and err are final
 }
+
+// A listener is one of those to tell when a future ends. Nothing is made for a
+// future that nobody blocks on.
+type listener struct {
+	done  chan struct{} // to close, or else
+	tally *tally
+	next  *listener
+}
+
+var (
+	tooLate     listener
+	alreadyDone = func() chan struct{} {
+		done := make(chan struct{})
+		close(done)
+		return done
+	}()
+)
 
 // Submit queues fn like [Limiter.Go], and returns its future result. If the task
 // is refused or dropped, or panics, that is the future's error.
 func Submit[T any](ctx context.Context, l *Limiter, fn func(context.Context) (T, error), opts ...TaskOption) *Future[T] {
-	f := &Future[T]{fn: fn, l: l}
+	f := &Future[T]{fn: fn}
 	t, err := l.newTask(callSubmit, opts)
 	if fn == nil {
 		err = nilFunction("Submit")
@@ -43,26 +55,44 @@ func (f *Future[T]) run(ctx *taskContext) (err error) {
 
 func (f *Future[T]) settle(err error) {
 	f.err, f.fn = err, nil
-	f.ended.Store(true)
-	if f.done != nil {
-		close(f.done)
+	for to := f.listeners.Swap(&tooLate); to != nil; to = to.next {
+		if to.done != nil {
+			close(to.done)
+		} else {
+			to.tally.count(err)
+		}
 	}
-	for ; f.tallies != nil; f.tallies = f.tallies.next {
-		f.tallies.count(err)
+}
+
+func (f *Future[T]) ended() bool { return f.listeners.Load() == &tooLate }
+
+// listen adds to, or reports false if f has ended.
+func (f *Future[T]) listen(to *listener) bool {
+	for head := f.listeners.Load(); head != &tooLate; head = f.listeners.Load() {
+		to.next = head
+		for to.next != nil && to.next.done == nil && to.next.tally.over.Load() {
+			to.next = to.next.next // left by a wait that gave up
+		}
+		if f.listeners.CompareAndSwap(head, to) {
+			return true
+		}
 	}
+	return false
 }
 
 // Done returns a channel that is closed once the result is there.
 func (f *Future[T]) Done() <-chan struct{} {
-	f.l.mu.Lock()
-	defer f.l.mu.Unlock()
-	if f.done == nil {
-		f.done = make(chan struct{})
-		if f.ended.Load() {
-			close(f.done)
+	for to := f.listeners.Load(); to != nil; to = to.next {
+		if to.done != nil {
+			return to.done
 		}
 	}
-	return f.done
+	if !f.ended() {
+		if to := (&listener{done: make(chan struct{})}); f.listen(to) {
+			return to.done
+		}
+	}
+	return alreadyDone
 }
 
 // Wait returns the result, or ctx's error if ctx ends first. That leaves the
@@ -70,11 +100,11 @@ func (f *Future[T]) Done() <-chan struct{} {
 //
 // A task that waits for a future of its own limiter must do so inside [Yield].
 func (f *Future[T]) Wait(ctx context.Context) (T, error) {
-	if !f.ended.Load() {
+	if !f.ended() {
 		select {
 		case <-f.Done():
 		case <-ctx.Done():
-			if !f.ended.Load() {
+			if !f.ended() {
 				var zero T
 				return zero, cancellation(ctx)
 			}
@@ -91,7 +121,7 @@ func (f *Future[T]) Wait(ctx context.Context) (T, error) {
 func All[T any](ctx context.Context, fs []*Future[T]) ([]T, error) {
 	if err := await(ctx, fs, true); err != nil {
 		for _, f := range fs {
-			if f.ended.Load() && isPanic(f.err) {
+			if f.ended() && isPanic(f.err) {
 				return nil, f.err
 			}
 		}
@@ -112,7 +142,7 @@ func AllSettled[T any](ctx context.Context, fs []*Future[T]) []Result[T] {
 	err := await(ctx, fs, false)
 	results := make([]Result[T], len(fs))
 	for i, f := range fs {
-		if f.ended.Load() {
+		if f.ended() {
 			results[i] = Result[T]{f.value, f.err}
 		} else {
 			results[i].Err = err
@@ -129,11 +159,6 @@ type tally struct {
 	over     atomic.Bool
 }
 
-type tallyLink struct {
-	*tally
-	next *tallyLink
-}
-
 func (t *tally) count(err error) {
 	if !t.failFast {
 		err = nil
@@ -147,11 +172,13 @@ func (t *tally) count(err error) {
 // await blocks until all futures have ended, ctx has, or with failFast one has failed.
 func await[T any](ctx context.Context, fs []*Future[T], failFast bool) error {
 	t := &tally{failFast: failFast, verdict: make(chan error, 1)}
-	t.left.Store(1)
+	t.left.Store(int64(len(fs)) + 1)
 	for _, f := range fs {
-		if !f.notify(t) && failFast && f.err != nil {
-			t.count(f.err)
+		if t.over.Load() {
 			break
+		}
+		if f.ended() || !f.listen(&listener{tally: t}) {
+			t.count(f.err)
 		}
 	}
 	t.count(nil)
@@ -164,22 +191,4 @@ func await[T any](ctx context.Context, fs []*Future[T], failFast bool) error {
 		}
 		return cancellation(ctx)
 	}
-}
-
-// notify has f count in t when it ends, or reports false if it already has ended.
-func (f *Future[T]) notify(t *tally) bool {
-	if f.ended.Load() {
-		return false
-	}
-	f.l.mu.Lock()
-	defer f.l.mu.Unlock()
-	if f.ended.Load() {
-		return false
-	}
-	for f.tallies != nil && f.tallies.over.Load() {
-		f.tallies = f.tallies.next // left by a wait that gave up
-	}
-	t.left.Add(1)
-	f.tallies = &tallyLink{t, f.tallies}
-	return true
 }

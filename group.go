@@ -53,7 +53,7 @@ func (groupJob) settle(error)                  {}
 // A task that waits for a group on its own limiter must do so inside [Yield].
 func (g *Group) Wait() error {
 	l := g.l
-	l.mu.Lock()
+	l.lock()
 	g.draining = true
 	for t := range l.door.all {
 		if t.group == g && !t.noWait {
@@ -67,7 +67,7 @@ func (g *Group) Wait() error {
 		settled := g.settled
 		l.unlock()
 		<-settled
-		l.mu.Lock()
+		l.lock()
 	}
 	err := g.first.err
 	l.unlock()

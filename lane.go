@@ -5,8 +5,9 @@ package atmost
 // Only lanes compete for slots, and only while their first task could use one.
 // That is how a full key blocks no other, at no cost per blocked task.
 type lane struct {
-	used, running, waiting int
-	members                int // task records that refer to it
+	used, running int
+	waiting       int // records, each of which may have a batch ahead
+	members       int // task records that refer to it
 
 	tasks line[task]
 	place place[lane] // in the limiter's ready or held

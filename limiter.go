@@ -3,7 +3,6 @@ package atmost
 import (
 	"context"
 	"sync"
-	"sync/atomic"
 	"time"
 )
 
@@ -15,38 +14,43 @@ import (
 //
 // An idle Limiter has no goroutine and no timer, and needs no closing.
 type Limiter struct {
-	// mu guards the limiter and all that belongs to it: lanes, tasks, groups,
-	// futures and streams. Whoever changes them releases it with unlock.
+	// mu guards the limiter and all that belongs to it: lanes, tasks and
+	// groups. It is taken with lock and released with unlock.
 	mu sync.Mutex
 
-	limit int
-	used  int // slots taken; above limit only after it was lowered
+	// What every task touches shares the lock's cache line.
+	limit        int
+	used         int // slots taken; above limit only after it was lowered
+	running      int // tasks that have slots, whether or not a worker has got to them
+	waiting      int // accepted tasks that have not started, but for swept
+	spareHolders *holder
+	totals       Totals
+	unkeyed      lane
 
-	running int // tasks that have slots, whether or not a worker has got to them
-	waiting int // accepted tasks that have not started
+	swept   int // waiting items of Maps that take no room in the queue
 	yielded int // tasks inside Yield
 	scoped  int // attempts whose context is cancelled when they end
 	chores  int // other things that Wait must outlast
-	totals  Totals
 
 	paused, closed bool
 	gated          bool // a task must go through the queue even if a slot is free
 	untidy         bool // tidy has something to do
+	brisk          bool // the express's jobs were, when last timed
+	starting       bool // a worker is on its way
 
 	ready    line[lane] // lanes whose first task waits only for the limiter
 	arrivals list[task] // accepted waiting tasks, oldest first
 	door     list[task] // tasks in line whose producers wait for room
 	order    int64      // of the latest task to get in line
 	turn     int64      // of the latest lane to become ready
+	last     *task      // the latest task to get in line, if plain jobs may follow it
 
-	granted  ring[ticket] // started tasks that no worker has picked up
-	starting bool         // a worker is on its way to granted
-	worker   func()       // l.work, made once so that starting it allocates nothing
+	granted   ring[ticket] // started tasks that no worker has picked up
+	worker    func()       // l.work, made once so that starting it allocates nothing
+	express   *task
+	window    *window // on the express
+	spareTask *task
 
-	spareHolders *holder
-	spareTask    *task
-
-	unkeyed lane
 	lanes   index[string, *lane]
 	dormant list[lane] // idle lanes that feedback remembers, least recently used first
 
@@ -77,10 +81,6 @@ type Limiter struct {
 	tracked    bool // an option needs a task record even for a plain function
 	feedback
 	sharing
-
-	// sole is the Map, if any, that nothing else is waiting behind. It is read
-	// without the lock.
-	sole atomic.Pointer[sweep]
 }
 
 // New returns a limiter that runs at most n tasks at once.
@@ -102,8 +102,7 @@ func New(n int, opts ...Option) *Limiter {
 
 // regate must follow every change to what may hold a task back.
 func (l *Limiter) regate() {
-	l.gated = l.tracked || len(l.rates) > 0 || l.paused || l.closed
-	l.contest()
+	l.gated = l.tracked || len(l.rates) > 0 || l.paused
 }
 
 // unlock releases the lock, and then does what must not be done under it.
@@ -116,7 +115,7 @@ func (l *Limiter) unlock() {
 	}
 	// One worker starts at a time, and starts the next if work remains. A
 	// goroutine per free slot would mostly find that short tasks were gone.
-	start := l.granted.len > 0 && !l.starting
+	start := !l.starting && l.hasWork()
 	if start {
 		l.starting = true
 	}
@@ -131,6 +130,11 @@ func (l *Limiter) unlock() {
 	if outbox != nil {
 		l.deliver(outbox)
 	}
+}
+
+// hasWork reports whether a worker would find a task.
+func (l *Limiter) hasWork() bool {
+	return l.granted.len > 0 || l.express != nil && l.used < l.limit
 }
 
 func (l *Limiter) idle() bool {
@@ -158,7 +162,7 @@ func (l *Limiter) tidy() {
 // tasks that no longer fit end with [ErrTooHeavy]. It panics if n is less than 1.
 func (l *Limiter) SetLimit(n int) {
 	mustBeAtLeast(1, n, "SetLimit: the limit")
-	l.mu.Lock()
+	l.lock()
 	defer l.unlock()
 	l.shareLimit(n)
 	l.setLimit(n)
@@ -167,7 +171,6 @@ func (l *Limiter) SetLimit(n int) {
 func (l *Limiter) setLimit(n int) {
 	lowered := n < l.limit
 	l.limit = n
-	l.contest()
 	if lowered {
 		l.dropWhere(l.tooHeavy)
 	} else if l.raised != nil {
@@ -177,13 +180,15 @@ func (l *Limiter) setLimit(n int) {
 	l.admit()
 }
 
-// whenRaised returns a channel that is closed if the limit is raised before the
-// limiter is next idle.
-func (l *Limiter) whenRaised() <-chan struct{} {
-	if l.raised == nil {
+// watchLimit returns the limit, and a channel that is closed if it is raised
+// before the limiter is next idle.
+func (l *Limiter) watchLimit() (int, <-chan struct{}) {
+	l.mu.Lock() // neither depends on the express
+	defer l.unlock()
+	if l.raised == nil && !l.idle() {
 		l.raised, l.untidy = make(chan struct{}), true
 	}
-	return l.raised
+	return l.limit, l.raised
 }
 
 // Pause stops tasks from starting until [Limiter.Resume]. Running tasks go on,
@@ -194,7 +199,7 @@ func (l *Limiter) Pause() { l.setPaused(true) }
 func (l *Limiter) Resume() { l.setPaused(false) }
 
 func (l *Limiter) setPaused(paused bool) {
-	l.mu.Lock()
+	l.lock()
 	defer l.unlock()
 	l.paused = paused
 	l.regate()
@@ -207,9 +212,9 @@ func (l *Limiter) setPaused(paused bool) {
 // Clear ends every waiting task with [ErrCleared], and returns how many there
 // were. Running tasks go on, and blocked producers get the room.
 func (l *Limiter) Clear() int {
-	l.mu.Lock()
+	l.lock()
 	defer l.unlock()
-	n := l.waiting
+	n := l.waiting + l.swept
 	for t := range l.arrivals.all {
 		l.drop(t, ErrCleared)
 	}
@@ -223,7 +228,7 @@ func (l *Limiter) Clear() int {
 // A task cannot wait for its own limiter to be idle, and gets an error if it
 // tries. To wait for subtasks it uses a [Group] inside [Yield].
 func (l *Limiter) Wait(ctx context.Context) error {
-	l.mu.Lock()
+	l.lock()
 	if l.parentOf(ctx).live() {
 		l.unlock()
 		return misuse("a task cannot wait for its own limiter to be idle; use a Group inside Yield")
@@ -251,9 +256,8 @@ func (l *Limiter) Wait(ctx context.Context) error {
 // retry and submit tasks of their own. If ctx ends first they go on; cancel
 // their contexts or call [Limiter.Clear] to be rid of them.
 func (l *Limiter) Shutdown(ctx context.Context) error {
-	l.mu.Lock()
+	l.lock()
 	l.closed = true
-	l.regate()
 	for t := range l.door.all {
 		if t.terms&promised == 0 {
 			l.withdraw(t, ErrClosed)

@@ -34,8 +34,8 @@ func Map[In, Out any](ctx context.Context, l *Limiter, in []In, fn func(context.
 	}
 	m := &mapping[In, Out]{in: in, out: out, fn: fn, g: l.Group(ctx)}
 	m.g.strict = true
-	if r.plain && len(l.rates) == 0 {
-		m.g.sweep(len(in), m.item)
+	if r.plain {
+		_ = l.submit(&ticket{job: m, ctx: m.g.ctx, group: m.g, index: len(in) - 1}, 0, nil) // Wait reports it
 	} else {
 		m.feed(&r)
 	}
@@ -45,6 +45,8 @@ func Map[In, Out any](ctx context.Context, l *Limiter, in []In, fn func(context.
 	return out, nil
 }
 
+// A mapping is one call of Map. Without options it is also a sweep: one job
+// that is run once for each index.
 type mapping[In, Out any] struct {
 	in  []In
 	out []Out
@@ -52,15 +54,18 @@ type mapping[In, Out any] struct {
 	g   *Group
 }
 
-func (m *mapping[In, Out]) item(ctx context.Context, i int) (err error) {
+func (m *mapping[In, Out]) run(ctx *taskContext) (err error) {
+	i := ctx.holder.index
 	m.out[i], err = m.fn(ctx, m.in[i])
 	return err
 }
 
+func (*mapping[In, Out]) settle(error) {}
+
 // feed submits a task for each item, until the group fails.
 func (m *mapping[In, Out]) feed(r *recipe[In]) {
 	g, l := m.g, m.g.l
-	l.mu.Lock()
+	l.lock()
 	l.chores++ // the limiter is not idle between two items
 	// Items that start in turn are queued only a limit's worth ahead, so that
 	// other callers do not wait behind them all. The others must be in line for
@@ -69,7 +74,7 @@ func (m *mapping[In, Out]) feed(r *recipe[In]) {
 	l.unlock()
 	fed := false
 	defer func() {
-		l.mu.Lock()
+		l.lock()
 		l.chores--
 		l.unlock()
 		if !fed { // PerItem panicked

@@ -17,13 +17,13 @@ type rate struct {
 
 // due returns when r next allows a start, which is now at the earliest.
 func (r *rate) due(now instant) instant {
-	for r.recent.len > 0 && after(r.recent.first(), r.Per) <= now {
+	for r.recent.len > 0 && after(*r.recent.first(), r.Per) <= now {
 		r.recent.pop()
 	}
 	if r.recent.len < r.Starts {
 		return now
 	}
-	return after(r.recent.first(), r.Per)
+	return after(*r.recent.first(), r.Per)
 }
 
 // spendRate records a start if every rate allows one, and sets rateDue if not.

@@ -16,8 +16,7 @@ const (
 
 func (r *ring[T]) push(v T) {
 	if r.len == len(r.buf) {
-		// Growing by half, not doubling, bounds the waste per waiting task.
-		r.resize(max(smallestRing, r.len+r.len/2))
+		r.resize(max(smallestRing, 2*r.len))
 	}
 	i := r.head + r.len
 	if i >= len(r.buf) {
@@ -28,7 +27,10 @@ func (r *ring[T]) push(v T) {
 }
 
 // first returns the oldest element. The ring must not be empty.
-func (r *ring[T]) first() T { return r.buf[r.head] }
+func (r *ring[T]) first() *T { return &r.buf[r.head] }
+
+// last returns the newest element. The ring must not be empty.
+func (r *ring[T]) last() *T { return &r.buf[(r.head+r.len-1)%len(r.buf)] }
 
 // pop removes and returns the oldest element. The ring must not be empty.
 func (r *ring[T]) pop() T {

@@ -200,7 +200,7 @@ func (l *Limiter) withdrawClaims() {
 
 // hear acts on a report from the backend.
 func (l *Limiter) hear(r Report) {
-	l.mu.Lock()
+	l.lock()
 	defer l.unlock()
 	l.outage = r.Outage
 	for _, id := range r.Parked {

@@ -61,9 +61,9 @@ func (l *Limiter) Acquire(ctx context.Context, opts ...TaskOption) (Slot, error)
 func (l *Limiter) acquire(ctx context.Context, c call, opts []TaskOption) (Slot, error) {
 	live := ctx.Err() == nil
 	t, err := l.newTask(c, opts)
-	l.mu.Lock()
+	l.lock()
 	h := l.newHolder()
-	if live && t == nil && l.yielded == 0 && l.slotIsFree() {
+	if live && t == nil && l.yielded == 0 && !l.closed && l.slotIsFree() {
 		l.takeSlots(&l.unkeyed, 1)
 		l.countStart(&l.unkeyed)
 		l.mu.Unlock()
@@ -84,7 +84,7 @@ func (h *holder) await(ctx context.Context, answer chan error) (Slot, error) {
 	case err = <-answer:
 	case <-ctx.Done():
 		l := h.l
-		l.mu.Lock()
+		l.lock()
 		if len(answer) == 0 { // otherwise the answer came first, and stands
 			l.cancelled(h.queued)
 			l.admit()
@@ -149,7 +149,7 @@ func (s Slot) release(o *outcome) {
 		return
 	}
 	l := h.l
-	l.mu.Lock()
+	l.lock()
 	if h.generation == s.generation {
 		h.generation++
 		l.finish(h, o)
@@ -173,7 +173,7 @@ func (s Slot) retry(o *outcome, retries *int) (Slot, error) {
 		return Slot{}, o.err
 	}
 	l := h.l
-	l.mu.Lock()
+	l.lock()
 	if h.generation != s.generation {
 		l.unlock()
 		return Slot{}, o.err

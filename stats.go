@@ -10,7 +10,7 @@ import (
 type Stats struct {
 	Limit   int
 	Running int // tasks that hold slots
-	Waiting int // accepted tasks that have not started; a Map without options counts as one
+	Waiting int // accepted tasks that have not started
 	Delayed int // of those, the ones that are not yet due
 	Yielded int // tasks inside Yield
 
@@ -53,13 +53,10 @@ func (r Reason) MarshalText() ([]byte, error) { return []byte(r.String()), nil }
 
 // Stats returns the limiter's state, in constant time.
 func (l *Limiter) Stats() Stats {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if s := l.sole.Load(); s != nil {
-		s.countExtra()
-	}
+	l.lock()
+	defer l.unlock()
 	return Stats{
-		Limit: l.limit, Running: l.running, Waiting: l.waiting, Delayed: min(l.delayed.len, l.waiting),
+		Limit: l.limit, Running: l.running, Waiting: l.waiting + l.swept, Delayed: min(l.delayed.len, l.waiting),
 		Yielded: l.yielded, Held: l.holdOnNext(), Outage: l.outage, Totals: l.totals,
 	}
 }
@@ -77,12 +74,12 @@ type KeyStats struct {
 // Keys returns the state of each key that has a running or waiting task, sorted
 // by key. It holds up the limiter for a time in proportion to their number.
 func (l *Limiter) Keys() []KeyStats {
-	l.mu.Lock()
+	l.lock()
 	keys := l.appendKey(nil, &l.unkeyed)
 	for _, k := range l.lanes.m {
 		keys = l.appendKey(keys, k)
 	}
-	l.mu.Unlock()
+	l.unlock()
 	slices.SortFunc(keys, func(a, b KeyStats) int { return cmp.Compare(a.Key, b.Key) })
 	return keys
 }
@@ -92,6 +89,9 @@ func (l *Limiter) appendKey(keys []KeyStats, k *lane) []KeyStats {
 		return keys
 	}
 	s := KeyStats{Key: k.key, Limit: l.limitOf(k), Running: k.running, Waiting: k.waiting}
+	if k == &l.unkeyed {
+		s.Waiting += l.waiting + l.swept - l.arrivals.len // in batches
+	}
 	switch t := k.tasks.first(); {
 	case t != nil:
 		s.Held = l.holdOnTask(t)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"iter"
 	"math"
+	"sync"
 )
 
 // Stream calls fn on every item of in, as many at once as l allows, and yields
@@ -64,7 +65,8 @@ type stream[In, Out any] struct {
 	progress  chan struct{} // wakes the consumer
 	room      chan struct{} // wakes the feeder
 
-	// Guarded by the limiter's lock.
+	mu            sync.Mutex           // guards the rest; never held while taking the limiter's
+	limit         int                  // the limiter's, when last read
 	head, tail    *streamItem[In, Out] // in the order they will be yielded
 	spare         *streamItem[In, Out]
 	read          int // items read and not yet yielded
@@ -92,6 +94,8 @@ func (it *streamItem[In, Out]) run(ctx *taskContext) (err error) {
 
 func (it *streamItem[In, Out]) settle(err error) {
 	s := it.s
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	it.err, it.ended = err, true
 	s.unsettled--
 	if s.unordered {
@@ -114,7 +118,14 @@ func (s *stream[In, Out]) append(it *streamItem[In, Out]) {
 func (s *stream[In, Out]) wakeConsumer() {
 	if s.consumerWaits {
 		s.consumerWaits = false
-		s.progress <- struct{}{}
+		signal(s.progress)
+	}
+}
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
 	}
 }
 
@@ -124,7 +135,7 @@ func (s *stream[In, Out]) window() (most, resume int) {
 	if s.lookAhead > 0 {
 		return s.lookAhead, s.lookAhead - 1 - s.lookAhead/64
 	}
-	least := 16 * min(s.l.limit, math.MaxInt/32)
+	least := 16 * min(s.limit, math.MaxInt/32)
 	return least + streamBatch, least
 }
 
@@ -137,11 +148,11 @@ func (s *stream[In, Out]) feed(in iter.Seq[In]) {
 		if !returned {
 			err = outcomeOfAbort(recover()).err
 		}
-		s.l.mu.Lock()
+		s.mu.Lock()
 		unheard := s.over && isPanic(err)
 		s.fed, s.inputPanic = true, err
 		s.wakeConsumer()
-		s.l.unlock()
+		s.mu.Unlock()
 		if unheard {
 			panic(err)
 		}
@@ -152,15 +163,14 @@ func (s *stream[In, Out]) feed(in iter.Seq[In]) {
 
 // submit queues one item, and returns once the next may be read.
 func (s *stream[In, Out]) submit(in In) bool {
-	l := s.l
 	var t *task
 	err := s.invalid
 	if err == nil {
 		t, err = s.recipe.task(in)
 	}
-	l.mu.Lock()
+	s.mu.Lock()
 	if s.over {
-		l.unlock()
+		s.mu.Unlock()
 		return false
 	}
 	it := s.spare
@@ -175,39 +185,39 @@ func (s *stream[In, Out]) submit(in In) bool {
 	if !s.unordered {
 		s.append(it)
 	}
-	answer, _ := l.enter(&ticket{job: it, ctx: s.ctx, record: t}, patient, err, nil) // its result reports it
 	most, _ := s.window()
 	full := s.read >= most
-	s.feederWaits = full
-	var raised <-chan struct{}
-	if full && s.lookAhead == 0 {
-		raised = l.whenRaised()
-	}
-	l.unlock()
-	if answer != nil {
-		<-answer
-	}
+	s.mu.Unlock()
+	_ = s.l.submit(&ticket{job: it, ctx: s.ctx, record: t}, patient, err) // its result reports it
 	if full {
-		s.awaitRoom(raised)
+		s.awaitRoom()
 	}
 	return s.ctx.Err() == nil
 }
 
-func (s *stream[In, Out]) awaitRoom(raised <-chan struct{}) {
-	select {
-	case <-s.room:
-	case <-raised: // so the window has grown
-		s.l.mu.Lock()
-		s.wakeFeeder()
-		s.l.unlock()
-		<-s.room
+func (s *stream[In, Out]) awaitRoom() {
+	for {
+		limit, raised := s.l.watchLimit()
+		s.mu.Lock()
+		s.limit = limit
+		most, _ := s.window()
+		full := s.read >= most && !s.over
+		s.feederWaits = full
+		s.mu.Unlock()
+		if !full {
+			return
+		}
+		select {
+		case <-s.room:
+		case <-raised:
+		}
 	}
 }
 
 func (s *stream[In, Out]) wakeFeeder() {
 	if s.feederWaits {
 		s.feederWaits = false
-		s.room <- struct{}{}
+		signal(s.room)
 	}
 }
 
@@ -236,9 +246,8 @@ func (s *stream[In, Out]) consume(yield func(In, Result[Out]) bool) {
 // exchange takes back the items that were yielded, and waits for some more.
 // It returns nil at the end of the stream.
 func (s *stream[In, Out]) exchange(yielded *streamItem[In, Out]) *streamItem[In, Out] {
-	l := s.l
-	l.mu.Lock()
-	defer l.unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	for it := yielded; it != nil; {
 		it, it.next, s.spare = it.next, s.spare, it
 		s.read--
@@ -252,7 +261,11 @@ func (s *stream[In, Out]) exchange(yielded *streamItem[In, Out]) *streamItem[In,
 		if s.read <= resume {
 			s.wakeFeeder()
 		}
-		s.sleep(s.read == 0)
+		if s.read == 0 {
+			s.sleep(s.ctx.Done())
+		} else {
+			s.sleep(nil) // cancelled items settle too
+		}
 	}
 	if s.read <= resume {
 		s.wakeFeeder()
@@ -266,43 +279,33 @@ func (s *stream[In, Out]) exchange(yielded *streamItem[In, Out]) *streamItem[In,
 	return first
 }
 
-// sleep releases the lock until the consumer is woken or, if cancellable, the
-// context ends.
-func (s *stream[In, Out]) sleep(cancellable bool) {
+// sleep releases the lock until the consumer is woken, perhaps for nothing, or
+// done is closed.
+func (s *stream[In, Out]) sleep(done <-chan struct{}) {
 	s.consumerWaits = true
-	s.l.unlock()
-	if !cancellable {
-		<-s.progress
-		s.l.mu.Lock()
-		return
-	}
+	s.mu.Unlock()
 	select {
 	case <-s.progress:
-		s.l.mu.Lock()
-	case <-s.ctx.Done():
-		s.l.mu.Lock()
-		if !s.consumerWaits {
-			<-s.progress
-		}
-		s.consumerWaits = false
+	case <-done:
 	}
+	s.mu.Lock()
 }
 
 // stop cancels and outlasts the tasks. It returns a panic that nobody has seen:
 // in the input, among unyielded, or among the items still in the stream.
 func (s *stream[In, Out]) stop(unyielded *streamItem[In, Out]) error {
 	s.cancel()
-	s.l.mu.Lock()
+	s.mu.Lock()
 	// A feeder that waits for room is not blocked in the input, so the input's
 	// own clean-up can be waited for.
 	joinFeeder := s.feederWaits
 	s.over = true
 	s.wakeFeeder()
 	for s.unsettled > 0 || joinFeeder && !s.fed {
-		s.sleep(false)
+		s.sleep(nil)
 	}
 	lost := s.inputPanic
-	s.l.unlock()
+	s.mu.Unlock()
 	for _, it := range []*streamItem[In, Out]{unyielded, s.head} {
 		for ; it != nil && lost == nil; it = it.next {
 			if isPanic(it.err) {

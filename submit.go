@@ -36,7 +36,10 @@ func (l *Limiter) enter(tk *ticket, terms terms, invalid error, h *holder) (chan
 			terms |= inside
 		}
 	}
-	room := l.waiting < l.maxWaiting && l.door.len == 0
+	if !l.hasRoom() && l.express != nil {
+		l.endExpress()
+	}
+	room := l.hasRoom()
 	// Finding the parent walks the context, so it is done only when it matters.
 	if !room || l.closed || l.yielded+l.scoped > 0 {
 		terms = l.parentOf(tk.ctx).adopt(tk, terms)
@@ -55,40 +58,34 @@ func (l *Limiter) enter(tk *ticket, terms terms, invalid error, h *holder) (chan
 	room = room || terms&unbound != 0 && (l.overflow == Block || terms&patient != 0)
 
 	t := tk.record
+	single := t == nil && h == nil && tk.index == 0 // one plain job for a worker
+	if single && room && l.follow(tk) {
+		return nil, nil
+	}
+	if l.express != nil {
+		l.endExpress()
+	}
+	free := single && l.slotIsFree()
+	if free && !(room && l.workersLag(tk)) {
+		l.takeSlots(&l.unkeyed, 1)
+		l.begin(tk, &l.unkeyed, nil)
+		return nil, nil
+	}
 	if t == nil {
-		if h == nil && l.slotIsFree() {
-			l.takeSlots(&l.unkeyed, 1)
-			l.begin(tk, &l.unkeyed, nil)
-			return nil, nil
-		}
-		if h == nil && room && l.follow(tk) {
-			return nil, nil
-		}
 		t = l.plainTask()
-		t.mergable = h == nil && canCompare(tk.ctx)
 	}
 	t.ticket, t.terms, t.holder = *tk, terms, h
+	if free {
+		l.express = t
+	}
 	return l.enqueue(t, room)
 }
+
+func (l *Limiter) hasRoom() bool { return l.waiting < l.maxWaiting && l.door.len == 0 }
 
 // slotIsFree reports whether a plain task may start without getting in line.
 func (l *Limiter) slotIsFree() bool {
 	return l.used < l.limit && l.ready.len == 0 && !l.gated && l.unkeyed.pausedUntil == 0
-}
-
-// follow adds a plain job to the record of the one just before it, if they are alike.
-func (l *Limiter) follow(tk *ticket) bool {
-	if l.arrivals.back == nil {
-		return false
-	}
-	t := l.arrivals.back.item
-	if !t.mergable || t.place.order != l.order || t.group != tk.group || t.depth != tk.depth || t.ctx != tk.ctx {
-		return false
-	}
-	t.followers.push(tk.job)
-	l.waiting++
-	l.unkeyed.waiting++
-	return true
 }
 
 // enqueue puts a new task in line. It gets its place even if there is no room,
@@ -119,13 +116,13 @@ func (l *Limiter) enqueue(t *task, room bool) (answer chan error, err error) {
 
 	l.register(t)
 	l.door.push(&t.listing, t)
+	l.schedule(t)
 	if room && !t.noWait {
 		l.accept(t)
 	} else if answer == nil {
 		answer = make(chan error, 1)
 		t.answer = answer
 	}
-	l.schedule(t)
 	l.admit()
 	if t.isWaiting() && !t.accepted {
 		l.overflowed(t)
@@ -146,7 +143,6 @@ func (l *Limiter) register(t *task) {
 		l.debounced.put(t.debounce, t)
 	}
 	l.untidy = true
-	l.contest()
 }
 
 // attend is for a task that may have been left waiting.
@@ -169,7 +165,11 @@ func (l *Limiter) overflowed(t *task) {
 		l.withdraw(t, ErrQueueFull)
 	default:
 		l.accept(t)
-		l.dropFirst(l.arrivals.first(), ErrDropped)
+		if oldest := l.arrivals.first(); oldest.ahead.len > 0 && !oldest.ahead.sweep {
+			l.dropAhead(oldest, ErrDropped)
+		} else {
+			l.drop(oldest, ErrDropped)
+		}
 	}
 }
 
@@ -177,8 +177,14 @@ func (l *Limiter) overflowed(t *task) {
 func (l *Limiter) accept(t *task) {
 	l.door.remove(&t.listing)
 	l.enlist(t)
-	if t.holder == nil {
-		t.tell(nil)
+	if t.holder != nil {
+		return
+	}
+	t.tell(nil)
+	if t.index > 0 {
+		l.unfoldSweep(t)
+	} else if t.record == nil && t.place.order == l.order && canCompare(t.ctx) {
+		l.last = t
 	}
 }
 
@@ -190,6 +196,10 @@ func (l *Limiter) enlist(t *task) {
 	t.lane.waiting++
 	l.emit(t, TaskQueued, nil)
 }
+
+// doorSlack is how much room there must be before blocked producers wake, so
+// that they do not wake once per task.
+func (l *Limiter) doorSlack() int { return l.maxWaiting / 64 }
 
 // openDoor accepts blocked producers' tasks if the queue has more than slack
 // free places.

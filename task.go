@@ -5,7 +5,8 @@ import "context"
 // A job is a function for a worker to run, and the place its result goes.
 type job interface {
 	run(*taskContext) error
-	// settle is called exactly once, under the lock, whether or not the job ran.
+	// settle is called exactly once, whether or not the job ran. The limiter's
+	// lock may be held.
 	settle(error)
 }
 
@@ -17,6 +18,7 @@ type ticket struct {
 	group  *Group
 	record *task // nil for a plain function, which has no options to honour
 	depth  int   // how many Yields it is nested in
+	index  int   // of its item, if job is a sweep
 }
 
 // settle hands the task's result to whoever waits for it.
@@ -31,18 +33,16 @@ func (tk *ticket) settle(o *outcome) {
 
 // A task is the record of a ticket that has options or has to wait.
 //
-// A plain record, one without options, is only a place in line. Plain jobs that
-// arrive one after another with the same context share one, at 16 bytes each.
+// A plain record, one without options, is only a place in line, and is let go
+// when its job starts.
 type task struct {
 	ticket
 	state    state
 	terms    terms
 	accepted bool // its producer is not waiting at the door
-	mergable bool // plain, and ctx can be compared without a panic
 	resumes  bool // not a new task, but the way back from holder's Yield
 
-	followers ring[job] // plain jobs behind this one
-	sweep     *sweep    // non-nil if job is to be started many times over
+	ahead batch
 
 	place   place[task] // in lane.tasks, or in the limiter's delayed
 	listing link[task]  // in arrivals, door, or a leader's joiners
@@ -98,6 +98,12 @@ func (l *Limiter) plainTask() *task {
 // recycleTask keeps the record of plain jobs that have all left the line.
 // Nothing may refer to it once the lock is released.
 func (l *Limiter) recycleTask(t *task) {
-	t.ticket, t.holder, t.accepted, t.mergable = ticket{}, nil, false, false
+	if l.last == t {
+		l.last = nil
+	}
+	if l.express == t {
+		l.express = nil
+	}
+	t.ticket, t.holder, t.accepted, t.ahead.sweep = ticket{}, nil, false, false
 	l.spareTask = t
 }

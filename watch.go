@@ -33,7 +33,7 @@ func (l *Limiter) newWatch(ctx context.Context, done <-chan struct{}) *watch {
 	w := &watch{done: done}
 	l.watches.put(done, w)
 	w.stop = context.AfterFunc(ctx, func() {
-		l.mu.Lock()
+		l.lock()
 		defer l.unlock()
 		for t := w.tasks.first(); t != nil; t = w.tasks.first() {
 			l.cancelled(t)

@@ -46,17 +46,50 @@ func (l *Limiter) work() {
 			l.aborted(h, recover())
 		}
 	}()
-	for l.granted.len > 0 {
-		h.ticket = l.granted.pop()
+	for l.hasWork() {
+		if l.crowded() {
+			if l.starting {
+				break
+			}
+			l.standBy()
+			continue
+		}
+		var w *window
+		if l.granted.len > 0 {
+			h.ticket = l.granted.pop()
+		} else {
+			w = l.pickExpress(h)
+			w.countReader(1)
+		}
 		l.unlock()
 		inTask = true
-		o := outcomeOf(h.job.run(h.workerContext()))
+		o := outcomeOf(h.execute(w))
 		inTask = false
 		l.mu.Lock()
+		w.countReader(-1)
+		l.reviewExpress(h, &o)
 		l.finish(h, &o)
 	}
 	l.recycleHolder(h)
 	l.unlock()
+}
+
+// execute runs h's job and then, while they succeed, those that it can take
+// from w, which may be nil. It returns the error of the last.
+func (h *holder) execute(w *window) error {
+	ctx := h.workerContext()
+	for {
+		j := h.job
+		if err := j.run(ctx); err != nil || w == nil {
+			return err
+		}
+		// The job's context is stale before yields is read; see yield.
+		ctx = h.nextContext()
+		if h.yields.Load() != 0 || w.ctx.Err() != nil || !w.take(&h.ticket) {
+			return nil
+		}
+		j.settle(nil)
+	}
 }
 
 // aborted ends a worker's task that panicked or called runtime.Goexit.
@@ -67,7 +100,7 @@ func (l *Limiter) aborted(h *holder, recovered any) {
 		panic(recovered)
 	}
 	o := outcomeOfAbort(recovered)
-	l.mu.Lock()
+	l.lock()
 	defer l.unlock()
 	l.finish(h, &o)
 }

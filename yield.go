@@ -44,10 +44,10 @@ func Yield(ctx context.Context, fn func(context.Context) error) error {
 // yield gives up the slots of c's task, and reports false if that has ended.
 func (h *holder) yield(c *taskContext) bool {
 	l := h.l
-	l.mu.Lock()
+	l.lock()
 	defer l.unlock()
-	// Counted first and checked second: a sweep moves to its next item without
-	// the lock and does the reverse, so one of the two sees the other.
+	// Counted first and checked second: a worker that moves to its next job
+	// without the lock does the reverse, so one of the two sees the other.
 	h.yields.Add(1)
 	if !c.live() {
 		h.yields.Add(-1)
@@ -77,7 +77,7 @@ func (l *Limiter) giveUpSlots(h *holder) {
 // unyield waits for the slots of c's task, ahead of every task that has not started.
 func (h *holder) unyield(c *taskContext) {
 	l := h.l
-	l.mu.Lock()
+	l.lock()
 	if !c.live() {
 		l.unlock()
 		return
@@ -92,7 +92,6 @@ func (h *holder) unyield(c *taskContext) {
 	t.lane, t.weight = l.slotsOf(h)
 	t.key, t.depth = t.lane.key, math.MaxInt
 	h.resume = t
-	l.contest()
 	l.schedule(t)
 	l.admit()
 	l.unlock()

@@ -33,8 +33,8 @@ func openGroup(limit int, task func()) (submit, wait func()) {
 }
 
 type peer struct {
-	name   string
-	open   opener
+	name string
+	open opener
 }
 
 var peers = []peer{
