@@ -37,7 +37,7 @@ func (l *Limiter) admit() {
 	for l.ready.len > 0 && l.used < l.limit && l.express == nil {
 		t := l.ready.first().tasks.first()
 		if !t.resumes && t.ctx.Err() != nil {
-			l.withdraw(t, cancellation(t.ctx)) // ahead of its watch
+			l.withdraw(t, l.blameOutage(cancellation(t.ctx))) // ahead of its watch
 			continue
 		}
 		// The first in line blocks those behind it, or light tasks would starve

@@ -49,6 +49,7 @@ func (l *Limiter) slotsOf(h *holder) (*lane, int) {
 
 // conclude is the part of finish for a task with a record.
 func (l *Limiter) conclude(t *task, o *outcome) (again bool) {
+	t.blameLease(o)
 	l.closeAttempt(t, o.err)
 	free := l.noteEnded(t, o)
 	wanted := !t.abandoned && (t.ctx.Err() == nil || t.joiners.len > 0)

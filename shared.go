@@ -2,13 +2,22 @@ package atmost
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"time"
 )
 
-// Shared makes the limit, [PerKey], [Rate] and the pauses of [Throttled] hold
-// across all processes that use the same backend, such as one from package
-// redislimit. If a running task's lease is lost, its context is cancelled with
-// the cause.
+// ErrLeaseLost is the cause with which a [Shared] limiter cancels a running
+// task when it can no longer be sure of the task's slots. If the task then
+// fails, its error is this one too.
+var ErrLeaseLost = errors.New("atmost: the lease on the shared limit was lost")
+
+// Shared makes the limit, weights, [PerKey], [Rate] and the pauses of
+// [Throttled] hold across all processes that use the same backend, such as one
+// from package redislimit. [Limiter.SetLimit] changes the limit for all of
+// them. With [Adaptive], each process finds its own working limit under these.
+//
+// Tasks must heed their context: see [ErrLeaseLost].
 func Shared(backend Backend) Option {
 	return Option{func(l *Limiter) {
 		if backend == nil {
@@ -16,70 +25,6 @@ func Shared(backend Backend) Option {
 		}
 		l.backend, l.tracked = backend, true
 	}}
-}
-
-// A Backend keeps one limit for many processes. A limiter admits a task by its
-// own rules first, then claims it from the backend, and starts it on the grant.
-type Backend interface {
-	// Join enrols one limiter, without I/O. The member tells it of the store's
-	// decisions through report, one call at a time.
-	Join(limits Limits, report func(Report)) Member
-}
-
-// A Member is one limiter's link to a [Backend].
-type Member interface {
-	// Send passes changes on. It is called under the limiter's lock, so it must
-	// neither block nor call report. It must not keep the slices.
-	Send(Changes)
-	// Flush waits until the store has the changes sent so far.
-	Flush(context.Context) error
-}
-
-// Limits are what a limiter asks its [Backend] to enforce.
-type Limits struct {
-	Limit  int
-	PerKey int // 0 for none
-	Rates  []Window
-}
-
-// Changes are what a limiter did in one step.
-type Changes struct {
-	Claims   []Claim
-	Releases []uint64 // IDs of claims, granted or not
-	Pauses   []KeyPause
-	Limit    int // after SetLimit; otherwise 0
-}
-
-// A Claim asks for the slots of one attempt.
-type Claim struct {
-	ID      uint64
-	Key     string
-	Weight  int
-	NoWait  bool // to fail with ErrBusy unless it is granted at once
-	Resumed bool // back from Yield: goes first, and spends no rate
-}
-
-// A KeyPause keeps a key's claims from being granted for a time.
-type KeyPause struct {
-	Key string
-	For time.Duration
-}
-
-// A Report is what a [Backend] has to tell a limiter. IDs that the limiter has
-// released are ignored.
-type Report struct {
-	Granted []uint64
-	Parked  []uint64 // held by their key, so claims for other keys may take their place
-	Failed  []Failure
-	Limit   int   // the store's limit, or 0 for no news
-	Outage  error // why the store cannot be reached, or nil if it can
-}
-
-// A Failure ends a claim: a waiting task is dropped with Err, and a running
-// one has its context cancelled with it. The limiter still releases the claim.
-type Failure struct {
-	ID  uint64
-	Err error
 }
 
 // sharing is a limiter's side of its Backend.
@@ -97,6 +42,7 @@ type sharing struct {
 type lease struct {
 	leaseID uint64 // 0 for none
 	parked  bool   // it holds its key's slots but not the limiter's
+	lost    error  // why the backend took the running attempt's slots away
 }
 
 // join hands the rates over to the backend, if there is one.
@@ -114,9 +60,11 @@ func (l *Limiter) join() {
 
 func (l *Limiter) sendChanges() {
 	c := &l.changes
-	if len(c.Claims)+len(c.Releases)+len(c.Pauses)+c.Limit > 0 {
+	backlog := max(l.waiting-l.claiming, 0)
+	if len(c.Claims)+len(c.Releases)+len(c.Pauses) > 0 || c.Limit > 0 || c.Backlog != backlog {
+		c.Backlog = backlog
 		l.member.Send(*c)
-		*c = Changes{Claims: c.Claims[:0], Releases: c.Releases[:0]}
+		*c = Changes{Claims: c.Claims[:0], Releases: c.Releases[:0], Backlog: backlog}
 	}
 }
 
@@ -124,7 +72,11 @@ func (l *Limiter) flush(ctx context.Context) error {
 	if l.member == nil {
 		return nil
 	}
-	return l.member.Flush(ctx)
+	err := l.member.Flush(ctx)
+	if err != nil && ctx.Err() != nil {
+		return cancellation(ctx)
+	}
+	return err
 }
 
 func (l *Limiter) shareLimit(n int) {
@@ -133,9 +85,11 @@ func (l *Limiter) shareLimit(n int) {
 	}
 }
 
+// sharePause is for a key that has just been paused here.
 func (l *Limiter) sharePause(key string, d time.Duration) {
 	if l.member != nil {
 		l.changes.Pauses = append(l.changes.Pauses, KeyPause{key, d})
+		l.withdrawClaimsOf(l.laneOf(key))
 	}
 }
 
@@ -185,24 +139,41 @@ func (l *Limiter) passLease(from, to *task) {
 }
 
 // withdrawClaims puts the tasks that the store has not granted back in line.
-func (l *Limiter) withdrawClaims() {
+func (l *Limiter) withdrawClaims() { l.withdrawClaimsOf(nil) }
+
+// withdrawClaimsOf does so for k alone, unless that is nil.
+func (l *Limiter) withdrawClaimsOf(k *lane) {
 	for _, t := range l.leases.m {
-		switch {
-		case t.state != claiming || t.resumes:
-		case !t.accepted:
-			l.withdraw(t, ErrBusy)
-		default:
-			l.unclaim(t)
-			l.lineUp(t, t.place.order)
+		if t.state == claiming && !t.resumes && (k == nil || t.lane == k) {
+			l.withdrawClaim(t)
 		}
 	}
 }
 
-// hear acts on a report from the backend.
-func (l *Limiter) hear(r Report) {
+func (l *Limiter) withdrawClaim(t *task) {
+	if !t.accepted && !t.resumes {
+		l.withdraw(t, ErrBusy)
+		return
+	}
+	l.unclaim(t)
+	l.lineUp(t, t.place.order)
+}
+
+// hear acts on the backend's report.
+func (l *Limiter) hear() {
 	l.lock()
 	defer l.unlock()
+	r := l.member.Receive()
 	l.outage = r.Outage
+	// What ends a claim goes before what would start it.
+	if r.Limit > 0 && r.Limit != l.limit {
+		l.setLimit(r.Limit)
+	}
+	for _, f := range r.Failed {
+		if t := l.leases.m[f.ID]; t != nil {
+			l.fail(t, f.Err)
+		}
+	}
 	for _, id := range r.Parked {
 		if t := l.leases.m[id]; t != nil && t.state == claiming && !t.parked {
 			t.parked = true
@@ -219,20 +190,54 @@ func (l *Limiter) hear(r Report) {
 			l.start(t)
 		}
 	}
-	for _, f := range r.Failed {
-		switch t := l.leases.m[f.ID]; {
-		case t == nil:
-		case t.state == started:
-			t.cancel(f.Err)
-		case t.resumes: // Yield returns only with its slots
-			l.unclaim(t)
-			l.lineUp(t, t.place.order)
-		default:
-			l.drop(t, f.Err)
-		}
+	for _, p := range r.Pauses {
+		l.pauseLane(l.laneOf(p.Key), p.For)
 	}
-	if r.Limit > 0 && r.Limit != l.limit {
-		l.setLimit(r.Limit)
-	}
+	l.changes.Pauses = nil // the store knows
 	l.admit()
+}
+
+func (l *Limiter) fail(t *task, err error) {
+	switch {
+	case t.state == started:
+		t.lost = err
+		t.cancel(err)
+	case errors.Is(err, ErrLeaseLost):
+		l.withdrawClaim(t)
+	case t.resumes: // Yield must return, so its task goes on as one that lost its lease
+		l.endClaim(t)
+		l.fail(t.holder.record, fmt.Errorf("%w: %w", ErrLeaseLost, err))
+		l.start(t)
+	default:
+		l.drop(t, err)
+	}
+}
+
+// blameLease adds the loss of its lease to the error of an attempt that has
+// ended, which is often a bare context.Canceled.
+func (t *task) blameLease(o *outcome) {
+	if t.lost != nil && o.err != nil {
+		o.err = &leaseError{o.err, t.lost}
+	}
+	t.lost = nil
+}
+
+// A leaseError looks inside the task's error only when asked, and so not under the lock.
+type leaseError struct{ err, cause error }
+
+func (e *leaseError) Unwrap() []error { return []error{e.err, e.cause} }
+
+func (e *leaseError) Error() string {
+	if errors.Is(e.err, e.cause) {
+		return e.err.Error()
+	}
+	return e.err.Error() + ": " + e.cause.Error()
+}
+
+// blameOutage adds an outage to the error of a task that was cancelled while it waited.
+func (l *Limiter) blameOutage(err error) error {
+	if l.outage == nil {
+		return err
+	}
+	return fmt.Errorf("%w (during an outage: %s)", err, l.outage.Error())
 }

@@ -77,7 +77,7 @@ func (l *Limiter) cancelled(t *task) {
 	if t.state == started {
 		l.unwatch(t)
 	} else {
-		l.withdraw(t, err)
+		l.withdraw(t, l.blameOutage(err))
 	}
 	if leader != nil {
 		leader.abandonIfUnwanted(err)

@@ -1,0 +1,91 @@
+package redistest
+
+import (
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/pem"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// MasterName is what the sentinel of StartSentinel calls its master.
+const MasterName = "main"
+
+// StartSentinel runs a master, its replica, and a sentinel that is ready to
+// promote the replica.
+func StartSentinel(t testing.TB) (sentinel, master, replica *Server) {
+	t.Helper()
+	master = Start(t, "repl-diskless-sync-delay 0")
+	hostPort := strings.Replace(master.Addr, ":", " ", 1)
+	replica = Start(t, "replicaof "+hostPort)
+	Eventually(t, "the replica is in sync", func() bool { return replica.Info("replication", "master_link_status") == "up" })
+	sentinel = start(t, []string{"--sentinel"}, []string{
+		"sentinel monitor " + MasterName + " " + hostPort + " 1",
+		"sentinel down-after-milliseconds " + MasterName + " 1000",
+		"sentinel failover-timeout " + MasterName + " 3000",
+	})
+	watcher := redis.NewSentinelClient(&redis.Options{Addr: sentinel.Addr})
+	defer watcher.Close()
+	Eventually(t, "the sentinel knows the replica", func() bool {
+		replicas := watcher.Replicas(t.Context(), MasterName).Val()
+		return len(replicas) == 1 && replicas[0]["master-link-status"] == "ok"
+	})
+	return sentinel, master, replica
+}
+
+// StartCluster runs a Cluster of three masters.
+func StartCluster(t testing.TB) []*Server {
+	t.Helper()
+	const slots, size = 16384, 3
+	var nodes []*Server
+	for i := range size {
+		node := Start(t, "cluster-enabled yes")
+		nodes = append(nodes, node)
+		must(t, node.Client.ClusterAddSlotsRange(t.Context(), i*slots/size, (i+1)*slots/size-1).Err())
+		for _, other := range nodes[:i] {
+			host, port, _ := strings.Cut(other.Addr, ":")
+			must(t, node.Client.ClusterMeet(t.Context(), host, port).Err())
+		}
+	}
+	for _, node := range nodes {
+		Eventually(t, "the cluster has formed", func() bool {
+			return strings.Contains(node.Client.ClusterInfo(t.Context()).Val(), "cluster_state:ok")
+		})
+	}
+	return nodes
+}
+
+// StartTLS runs a server that also speaks TLS, at addr. Its certificate is its
+// own authority, and is in certFile.
+func StartTLS(t testing.TB, config ...string) (s *Server, addr, certFile string) {
+	t.Helper()
+	public, private, err := ed25519.GenerateKey(nil)
+	must(t, err)
+	template := &x509.Certificate{IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, NotAfter: time.Now().Add(time.Hour)}
+	template.Subject.CommonName = "redistest"
+	cert, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
+	must(t, err)
+	key, err := x509.MarshalPKCS8PrivateKey(private)
+	must(t, err)
+
+	certFile, keyFile := filepath.Join(t.TempDir(), "cert.pem"), filepath.Join(t.TempDir(), "key.pem")
+	must(t, os.WriteFile(certFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), 0o600))
+	must(t, os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), 0o600))
+	port := freePort()
+	config = append(config, "tls-port "+port, "tls-auth-clients no", "tls-cert-file "+certFile, "tls-key-file "+keyFile)
+	return Start(t, config...), "127.0.0.1:" + port, certFile
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

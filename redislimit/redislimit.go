@@ -1,0 +1,90 @@
+// Package redislimit keeps one limit for many processes, in Redis or Valkey.
+//
+//	l := atmost.New(8, atmost.Shared(redislimit.New(client, "billing-api")))
+//
+// The limit, weights, per-key limits, rates and the pauses of throttled keys
+// then hold across all limiters that use the same name.
+//
+// A limiter has one lease on all its slots and places in line, and renews it
+// while it has work. If it cannot, its running tasks' contexts are cancelled
+// with [atmost.ErrLeaseLost] before the slots go to others. While the server is
+// down nothing starts, and the Outage in [atmost.Stats] says why.
+//
+// Call [atmost.Limiter.Wait] before the program exits, or the last slots may
+// stay taken until the lease ends. docs/shared.md has the rules, and says what
+// a lease cannot guarantee.
+package redislimit
+
+import (
+	"crypto/rand"
+	"fmt"
+	"net/url"
+	"os"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/atmost/atmost"
+)
+
+const (
+	defaultLease  = 15 * time.Second
+	shortestLease = 100 * time.Millisecond
+)
+
+// A Backend is a named limit on a server, for [atmost.Shared].
+// It is safe for concurrent use, and needs no closing.
+type Backend struct {
+	client redis.UniversalClient
+	name   string
+	key    string
+	label  string // of this process, for Status
+	lease  time.Duration
+}
+
+// An Option configures a [Backend].
+type Option struct{ apply func(*Backend) }
+
+// Lease sets how long the slots of a process that has died stay taken. The
+// default is 15 s. A process renews five times in that period, and cancels its
+// tasks when two thirds of it have passed without a renewal.
+func Lease(d time.Duration) Option {
+	return Option{func(b *Backend) {
+		if d < shortestLease {
+			panic(fmt.Errorf("redislimit: Lease must be at least %v, got %v", shortestLease, d))
+		}
+		b.lease = d
+	}}
+}
+
+// New returns the limit called name on client's server. It does no I/O.
+// It panics if client is nil or name is empty.
+func New(client redis.UniversalClient, name string, opts ...Option) *Backend {
+	if client == nil || name == "" {
+		panic(fmt.Errorf("redislimit: New needs a client and a name, got %v and %q", client, name))
+	}
+	host, _ := os.Hostname() // the process ID alone will do
+	b := &Backend{
+		client: client,
+		name:   name,
+		// The braces keep the key and its channels on one node of a Cluster.
+		key:   "atmost:{" + url.PathEscape(name) + "}",
+		label: fmt.Sprintf("%s:%d", host, os.Getpid()),
+		lease: defaultLease,
+	}
+	for _, o := range opts {
+		if o.apply != nil {
+			o.apply(b)
+		}
+	}
+	return b
+}
+
+// Join implements [atmost.Backend].
+func (b *Backend) Join(limits atmost.Limits, wake func()) atmost.Member {
+	return &member{Backend: b, id: rand.Text()[:16], terms: termsOf(limits), wake: wake}
+}
+
+func (b *Backend) explain(err error) error {
+	return fmt.Errorf("shared limit %q: %w", b.name, err)
+}

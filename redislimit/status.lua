@@ -1,0 +1,24 @@
+-- Returns the state as JSON for Backend.Status, and changes nothing.
+
+local status = {Limit = limitInForce(), PerKey = state.perKey}
+
+local function add(list, item) -- cjson would write an empty list as an object
+  status[list] = status[list] or {}
+  table.insert(status[list], item)
+end
+
+for _, member in ipairs(itemsOf(state, MEMBERS)) do
+  if member.ends > now then
+    add('Processes', {
+      Name = member.label, Limit = tonumber(string.match(member.terms, '%d+')),
+      Slots = member.held, Waiting = member.wants + member.backlog, Micros = member.ends - now,
+    })
+  end
+end
+for per, rate in pairs(state.rates) do
+  if rate.starts then add('Rates', {Starts = rate.starts, Micros = tonumber(per)}) end
+end
+for _, p in ipairs(itemsOf(state, PAUSES)) do
+  if p.ends > now then add('Pauses', {Key = string.sub(fieldOf[p], 2), Micros = p.ends - now}) end
+end
+return cjson.encode(status)

@@ -1,0 +1,78 @@
+package atmost
+
+import (
+	"context"
+	"time"
+)
+
+// A Backend keeps one limit for many processes. A limiter admits a task by its
+// own rules first, then claims it from the backend, and starts it on the grant.
+//
+// Programs only pass a Backend to [Shared]. The types that it uses are for
+// those who write one.
+type Backend interface {
+	// Join enrols one limiter, without I/O. The member calls wake, with no lock
+	// held, whenever it has something for Receive.
+	Join(limits Limits, wake func()) Member
+}
+
+// A Member is one limiter's link to a [Backend]. Send and Receive are called
+// under the limiter's lock, so they must not block or call wake.
+type Member interface {
+	// Send passes changes on. It must not keep the slices.
+	Send(Changes)
+	// Receive returns what the store has decided since the last call.
+	Receive() Report
+	// Flush waits until the store has the changes sent so far.
+	Flush(context.Context) error
+}
+
+// Limits are what a limiter asks its [Backend] to enforce.
+type Limits struct {
+	Limit  int
+	PerKey int // 0 for none
+	Rates  []Window
+}
+
+// Changes are what a limiter did in one step.
+type Changes struct {
+	Claims   []Claim
+	Releases []uint64 // IDs of claims, granted or not
+	Pauses   []KeyPause
+	Limit    int // after SetLimit; otherwise 0
+	Backlog  int // waiting tasks that have no claim yet, for display
+}
+
+// A Claim asks for the slots of one attempt.
+type Claim struct {
+	ID      uint64 // higher than those before it
+	Key     string
+	Weight  int
+	NoWait  bool // to fail with ErrBusy unless it is granted at once
+	Resumed bool // back from Yield: goes first, ignores pauses and spends no rate
+}
+
+// A KeyPause keeps a key's claims from being granted for a time.
+type KeyPause struct {
+	Key string
+	For time.Duration
+}
+
+// A Report is what a [Backend] has to tell a limiter. IDs that the limiter has
+// released are ignored.
+type Report struct {
+	Granted []uint64
+	Parked  []uint64   // held by their key, so claims for other keys may take their place
+	Pauses  []KeyPause // the limiter releases the key's waiting claims, and claims anew afterwards
+	Failed  []Failure
+	Limit   int   // after any member's SetLimit; otherwise 0
+	Outage  error // why the store cannot be reached, or nil if it can
+}
+
+// A Failure ends a claim, which the limiter then releases. A running task has
+// its context cancelled with Err. A waiting one is dropped with it, unless it
+// is [ErrLeaseLost]: then the task claims again.
+type Failure struct {
+	ID  uint64
+	Err error
+}
