@@ -69,6 +69,8 @@ type Line struct {
 	Number int // from 1
 	Text   string
 	Err    error // ErrTooLong, and then Text is empty
+
+	more bool // the next line has begun to arrive
 }
 
 // Lines yields each line, blank ones too, as soon as it has arrived. A line ends
@@ -88,7 +90,7 @@ func split(r io.Reader, ends string) iter.Seq2[Line, error] {
 		number, afterCR := 0, false
 		emit := func() bool {
 			number++
-			line := Line{Number: number, Err: ErrTooLong}
+			line := Line{Number: number, Err: ErrTooLong, more: in.Buffered() > 1}
 			if len(text) <= MaxLine {
 				line.Text, line.Err = string(text), nil
 			}
