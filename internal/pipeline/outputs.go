@@ -141,16 +141,18 @@ func (l *failedList) begin() error {
 	return l.file.Truncate(0)
 }
 
-// add comments out an item whose outcome is unknown, so that feeding the list
-// back in does not repeat it unasked.
-func (l *failedList) add(text string, unknown bool) error {
+// These comment out the items that must not be sent just because the list is
+// fed back in.
+const (
+	markUnknown  = "# outcome unknown: "
+	markWithheld = "# not sent: "
+)
+
+func (l *failedList) add(text, mark string) error {
 	if l == nil || text == "" {
 		return nil
 	}
-	if unknown {
-		const mark = "# outcome unknown: "
-		text = mark + strings.ReplaceAll(text, "\n", "\n"+mark)
-	}
+	text = mark + strings.ReplaceAll(text, "\n", "\n"+mark)
 	if !l.begun {
 		if err := l.begin(); err != nil {
 			return err

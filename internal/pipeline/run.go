@@ -148,7 +148,7 @@ func (r *run[T]) identify(e *entry[T], seen *results.Tally) (todo bool, err erro
 	if !r.Unique && r.Results == "" {
 		return true, nil
 	}
-	if e.Err == nil {
+	if e.Err == nil || e.Withheld {
 		e.key = results.KeyOf(r.work.Content(&e.Item))
 	} else {
 		e.key = results.KeyOf("\x00" + e.Text)
@@ -177,7 +177,7 @@ func (r *run[T]) identify(e *entry[T], seen *results.Tally) (todo bool, err erro
 		return false, nil
 	case state == results.Unknown && !r.ResendUnknown:
 		r.counts.Fail("outcome unknown from an earlier run", e.Line, true)
-		return false, r.out.failed.add(e.Text, true)
+		return false, r.out.failed.add(e.Text, markUnknown)
 	}
 	return true, nil
 }
@@ -310,7 +310,13 @@ func (r *run[T]) emit(e *entry[T]) {
 	}
 	r.check(r.write(e))
 	if !r.closed && end.state != results.OK {
-		r.check(r.out.failed.add(e.Text, end.state == results.Unknown && !r.ResendUnknown))
+		mark := ""
+		if end.state == results.Unknown && !r.ResendUnknown {
+			mark = markUnknown
+		} else if e.Withheld {
+			mark = markWithheld
+		}
+		r.check(r.out.failed.add(e.Text, mark))
 	}
 	if r.closed && end.state == results.OK {
 		r.counts.OK.Add(-1) // the next run will do it again

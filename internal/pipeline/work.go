@@ -73,6 +73,11 @@ type Item[T any] struct {
 	Key   string // see atmost.Key
 	Err   error  // fails the item without an attempt
 	Value T
+
+	// Withheld says that Err comes from the settings and not from the item. It is
+	// then known by its Content, and is commented out in the failed list, where
+	// other neighbours might let it through.
+	Withheld bool
 }
 
 // An Attempt is one call of Do. It is not valid afterwards.

@@ -8,6 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
+	"os"
 	"strconv"
 
 	"github.com/atmost/atmost/internal/record"
@@ -109,6 +111,28 @@ func torn(text []byte) bool {
 	text = bytes.TrimRight(text, "\x00") // what a crash of the machine leaves
 	n := min(len(text), len(magic))
 	return string(text[:n]) == magic[:n] && !json.Valid(text)
+}
+
+// Peek yields the records of the file at path that decode as a T, without
+// locking or checking it.
+func Peek[T any](path string) iter.Seq[T] {
+	return func(yield func(T) bool) {
+		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+			return
+		}
+		f, err := os.Open(path)
+		if err != nil {
+			return // Open will say why
+		}
+		defer f.Close()
+		_ = scan(f, func(_ int, _ int64, text []byte) error {
+			var r T
+			if json.Unmarshal(text, &r) == nil && !yield(r) {
+				return io.EOF
+			}
+			return nil
+		})
+	}
 }
 
 // longestLine is far above any record, and bounds the cost of a wrong file.
