@@ -36,7 +36,7 @@ func openOutputs[T any](s Settings, stdout io.Writer, work Work[T], abort func(e
 	} else if !work.OwnsStdout {
 		o.printer = &printer{w: bufio.NewWriterSize(stdout, 64<<10), abort: abort}
 	}
-	if s.Failed == "" {
+	if s.Failed == "" || s.DryRun {
 		return o, nil
 	}
 	o.failed = &failedList{preamble: work.Preamble, end: "\n"}

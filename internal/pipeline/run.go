@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"sync"
 	"time"
 
@@ -51,6 +52,7 @@ type entry[T any] struct {
 	finished bool
 	last     *ending // nil if it has nothing to record
 	next     *entry[T]
+	turn     func() error // see Attempt.OnTurn
 }
 
 // An ending is what is kept of an attempt until it is emitted or tried again.
@@ -67,6 +69,9 @@ type ending struct {
 // Run does the work, reports on the console and returns the exit code. It takes
 // over the process's signals. An error means that nothing was started.
 func Run[T any](s Settings, console *progress.Console, work Work[T]) (int, error) {
+	if _, err := os.Stat(s.Results); s.DryRun && err != nil {
+		s.Results = ""
+	}
 	r := &run[T]{Settings: s, work: work, console: console}
 	// A results file gets records as they finish, and is sorted at the end.
 	r.ordered = s.KeepOrder && (work.OwnsStdout || s.Results == "")
@@ -100,7 +105,7 @@ func (r *run[T]) stream(ctx context.Context) {
 			key[0] = atmost.Key(e.Key)
 			return key[:]
 		})) {
-		if result.Err != nil { // a success has finished itself
+		if !e.finished {
 			r.conclude(e, result.Err)
 		}
 	}
@@ -145,6 +150,10 @@ func (r *run[T]) feed(yield func(*entry[T]) bool) {
 
 // identify gives e its key, and reports whether it is still to be done.
 func (r *run[T]) identify(e *entry[T], seen *results.Tally) (todo bool, err error) {
+	if e.Repeat {
+		r.counts.Repeats.Add(1)
+		return false, nil
+	}
 	if !r.Unique && r.Results == "" {
 		return true, nil
 	}
@@ -222,7 +231,17 @@ func (r *run[T]) attempt(ctx context.Context, e *entry[T]) (struct{}, error) {
 	}
 	*buf = a.Fields
 	buffers.Put(buf)
+	if o.Err != nil && r.isLast(e, o.Err) {
+		// Left to the loop over the stream, the next item could start first.
+		r.conclude(e, o.Err)
+		return struct{}{}, atmost.Final(o.Err)
+	}
 	return struct{}{}, o.Err
+}
+
+// isLast reports whether an attempt that failed with err is sure to be the last.
+func (r *run[T]) isLast(e *entry[T], err error) bool {
+	return e.Key == "" && int(e.attempts) > r.Retries
 }
 
 // failed keeps a failed attempt, since only the limiter knows whether it is the
@@ -295,6 +314,23 @@ func (r *run[T]) finish(e *entry[T]) {
 		r.head, first.next = first.next, nil
 		r.emit(first)
 	}
+	r.giveTurn(r.head)
+}
+
+func (r *run[T]) onTurn(e *entry[T], fn func() error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if e.turn = fn; !r.ordered || e == r.head {
+		r.giveTurn(e)
+	}
+}
+
+// giveTurn needs the lock.
+func (r *run[T]) giveTurn(e *entry[T]) {
+	if e != nil && e.turn != nil && !r.closed {
+		r.check(e.turn())
+		e.turn = nil
+	}
 }
 
 // emit prints e's output and then records it. The lock is held.
@@ -325,7 +361,7 @@ func (r *run[T]) emit(e *entry[T]) {
 
 // write writes the record of e's last attempt. The lock is held.
 func (r *run[T]) write(e *entry[T]) (err error) {
-	if r.closed || !r.out.wantsRecords() {
+	if r.closed || r.DryRun || !r.out.wantsRecords() {
 		return nil
 	}
 	end := e.last
@@ -380,5 +416,5 @@ func (r *run[T]) close() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.closed = true
-	r.fail(r.out.close(!r.aborted(), r.KeepOrder && !r.ordered))
+	r.fail(r.out.close(!r.aborted() && !r.DryRun, r.KeepOrder && !r.ordered))
 }

@@ -23,6 +23,7 @@ type Settings struct {
 	KeepOrder     bool
 	FailFast      bool
 	Quiet         bool
+	DryRun        bool // skip what Results has as done, but write neither it nor Failed
 	ResendUnknown bool // do again what an earlier run left with an unknown outcome
 
 	Results string // paths, or ""
@@ -78,6 +79,8 @@ type Item[T any] struct {
 	// then known by its Content, and is commented out in the failed list, where
 	// other neighbours might let it through.
 	Withheld bool
+
+	Repeat bool // skips the item as Unique would, for a command that finds repeats itself
 }
 
 // An Attempt is one call of Do. It is not valid afterwards.
@@ -94,6 +97,10 @@ type Attempt[T any] struct {
 // must not be done twice, so that a kill leaves the item's outcome as unknown.
 // If it returns an error, the run is stopping and Do must not go ahead.
 func (a *Attempt[T]) Risk() error { return a.run.noteRisk(a.entry) }
+
+// OnTurn calls fn once no earlier item has output still to print: at once
+// without KeepOrder, and perhaps never. An error from fn stops the run.
+func (a *Attempt[T]) OnTurn(fn func() error) { a.run.onTurn(a.entry, fn) }
 
 // An Outcome is how an attempt ended.
 type Outcome struct {

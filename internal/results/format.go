@@ -55,7 +55,7 @@ type head struct {
 var errForeign = errors.New("is not a record of atmost")
 
 func parse(text []byte) (head, error) {
-	text = bytes.TrimSpace(text)
+	text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff")))
 	if h, ok := parseAsWritten(text); ok {
 		return h, nil
 	}
