@@ -17,6 +17,10 @@ func (l *Limiter) schedule(t *task) {
 		l.delayed.push(&t.place, t)
 		return
 	}
+	if t.keptOrder != 0 {
+		l.lineUp(t, t.keptOrder)
+		return
+	}
 	l.order++
 	l.last = nil
 	l.lineUp(t, l.order)

@@ -1,6 +1,7 @@
 package atmost
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -66,18 +67,16 @@ func (l *Limiter) conclude(t *task, o *outcome) (again bool) {
 	}
 	l.untidy = true
 	l.enlist(t)
-	if free {
-		l.lineUp(t, t.place.order) // it was not at fault, so it keeps its place
-	} else {
+	if !free {
 		// A pause that the downstream asked for takes the place of the backoff.
 		if o.throttle == nil || o.throttle.wait == 0 {
 			t.due = after(l.now(), backoff(t.firstBackoff, t.lastBackoff, t.spent))
 		}
 		t.spent++
-		l.schedule(t)
-		l.review(t.lane)
 	}
-	if err := l.tooHeavy(t); err != nil {
+	l.schedule(t)
+	l.review(t.lane)
+	if err := cmp.Or(l.tooHeavy(t), l.givenUp(t)); err != nil {
 		l.withdraw(t, err)
 	}
 	l.admit()

@@ -117,6 +117,7 @@ func (l *Limiter) endClaim(t *task) {
 
 // unclaim undoes claim, and frees t's slots.
 func (l *Limiter) unclaim(t *task) {
+	l.noteUnclaimed(t)
 	l.endClaim(t)
 	l.releaseLease(t)
 	l.freeSlots(t.lane, t.weight)

@@ -1,6 +1,9 @@
 package atmost
 
-import "fmt"
+import (
+	"cmp"
+	"fmt"
+)
 
 // terms relax the rules for one submission.
 type terms uint8
@@ -92,7 +95,7 @@ func (l *Limiter) slotIsFree() bool {
 // so that nobody overtakes a blocked producer and no slot idles while one could
 // start. Until it is accepted, only its producer's goroutine keeps it in memory.
 func (l *Limiter) enqueue(t *task, room bool) (answer chan error, err error) {
-	if err := l.tooHeavy(t); err != nil {
+	if err := cmp.Or(l.tooHeavy(t), l.givenUp(t)); err != nil {
 		return nil, l.refuse(&t.ticket, err)
 	}
 	if t.delay > 0 {

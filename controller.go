@@ -1,0 +1,241 @@
+package atmost
+
+import (
+	"math"
+	"time"
+)
+
+// A controller finds out how hard one key's downstream may be driven. It is a
+// pure state machine: it is told the time, and knows nothing of the limiter.
+//
+// It has two settings. The window bounds the slots in use, and the pace bounds
+// the starts per second. Both are needed, because one slot at 10 ms still sends
+// 100 a second. Its life is a series of runs, each ended by a refusal and a
+// pause. During a run, successes raise the settings (this file). After it, all
+// its refusals together lower them once (controller_learn.go).
+type controller struct {
+	settings
+	start int // the first window
+
+	run  run
+	last run // the latest in which anything was accepted
+	step mark
+	good float64 // weight that has succeeded since step
+
+	latency     time.Duration // of recent successes
+	next        instant       // of the next start
+	pausedUntil instant
+	resumedAt   instant // when the run could have begun
+	refusals
+	crowding crowding
+	noise    noise
+}
+
+// settings are what a controller has learned.
+type settings struct {
+	window  float64
+	full    int  // the window that was refused; 0 while the window grows freely
+	trusted bool // full has explained a long run
+
+	rate    float64 // the pace, in weight per second; 0 for none
+	tooFast float64 // the pace that was refused
+	former  float64 // the pace that worked until the downstream's limit fell
+	burst   float64 // the least that any run got through, so no bucket holds more
+
+	cost     time.Duration // of a refusal
+	patience float64       // scales the time between probes
+}
+
+// A run is the attempts from one pause to the next.
+type run struct {
+	id     int
+	began  instant
+	sent   float64 // weight, less what was refused
+	proven int     // the most slots in use at the start of a success
+	grew   bool    // the window was raised
+	steps  [2]mark // the latest changes of pace
+
+	// As of the first refusal.
+	refusedAt instant
+	inFlight  int // less what was refused, so what the downstream held
+	pace      float64
+}
+
+type mark struct {
+	at   instant
+	sent float64
+}
+
+// A departure is what a controller needs to know about an attempt that ends.
+type departure struct {
+	run    int
+	at     instant
+	weight int
+	level  int // slots in use, with its own
+}
+
+// A load is a key's state at the moment that an attempt starts or ends.
+type load struct {
+	used    int  // slots, with those of the attempt
+	backlog bool // more tasks are waiting
+	ceiling int
+}
+
+// The simulated sweep in the tests is what these were chosen by.
+const (
+	growth        = 0.334 // slots per success, so a third more each round
+	spreadGain    = 1.2   // how much faster than the window needs starts are spread
+	longestSpread = 0.05  // seconds between starts
+	probePauses   = 10.0  // a probe waits for this many times the cost of a refusal,
+	probeCount    = 100.0 // and for this many successes
+	proofBursts   = 3.0   // a pace holds once it has sent this many bursts,
+	proofPauses   = 1.2   // or for this many times the cost of a refusal,
+	proofCount    = 6.0   // and at least this much
+	windowBursts  = 6.0   // a window holds once it has sent this many bursts
+	leastStep     = 1.06
+	greatestStep  = 1.6
+	closeEnough   = 1.16 // a pace this near to tooFast is left alone until a probe
+	stepPayback   = 0.5  // a step waits until it would have won this share of a pause
+)
+
+// timerSlack is how late a start may be without delaying the ones after it.
+const timerSlack = time.Millisecond
+
+func newController(start int) controller {
+	return controller{start: start, settings: settings{window: float64(start), patience: 1}}
+}
+
+func seconds(s float64) time.Duration { return time.Duration(min(s, 1e9) * float64(time.Second)) }
+
+// limit returns the slots that may be in use.
+func (c *controller) limit() int {
+	if r := &c.run; r.refusedAt != 0 && r.inFlight >= r.proven {
+		return max(min(int(c.window), r.inFlight), 1) // as learn is likely to find
+	}
+	return int(c.window)
+}
+
+// hold says why an attempt of this weight must not start yet, and until when.
+func (c *controller) hold(now instant, used, weight int) (Reason, instant) {
+	if now < c.pausedUntil {
+		return HeldByThrottle, c.pausedUntil
+	}
+	if c.run.refusedAt != 0 {
+		c.learn()
+	}
+	if used > 0 && used+weight > c.limit() {
+		return HeldByKey, 0
+	}
+	if now < c.next {
+		return HeldByRate, c.next
+	}
+	return NotHeld, 0
+}
+
+func (c *controller) started(now instant, weight int, l load) departure {
+	r := &c.run
+	c.next = max(c.next, now-timerSlack)
+	if r.began == 0 {
+		r.began, c.step, c.good = now, mark{at: now}, 0
+		r.steps = [2]mark{c.step, c.step}
+		// The first after a pause goes alone, for as long as a refusal takes.
+		c.next = now + max(c.echo-seconds(c.gap(l)), 0)
+	}
+	r.sent += float64(weight)
+	c.next += seconds(c.gap(l) * float64(weight))
+	c.crowding.count(now, l.used-weight)
+	return departure{r.id, now, weight, l.used}
+}
+
+// gap returns the seconds to leave after a start. Besides keeping the pace, it
+// spreads starts while the window grows or refills: a small token bucket would
+// refuse a clump, and so pass for a small limit on concurrency.
+func (c *controller) gap(l load) float64 {
+	gap := 0.0
+	growing := c.full == 0 && c.window < float64(l.ceiling) && c.window > float64(c.start) && !c.crowding.slow
+	if l.backlog && (growing || c.run.id > 0 && (c.run.sent < c.window || c.full == 0 && c.window <= float64(c.start))) {
+		gap = min(c.latency.Seconds()/c.window/spreadGain, longestSpread)
+	}
+	if c.rate > 0 {
+		gap = max(gap, 1/c.rate)
+	}
+	return gap
+}
+
+func (c *controller) succeeded(now instant, d departure, l load) {
+	if c.latency == 0 {
+		c.latency = now - d.at
+	}
+	c.latency += (now - d.at - c.latency) / 8
+	c.noise.succeeded()
+	if c.crowding.succeeded(now, d.weight, l.used, c.window) && c.full == 0 && c.rate == 0 && c.window < float64(l.ceiling) {
+		c.window = min(c.window, float64(c.start))
+	}
+	r := &c.run
+	if d.run != r.id || r.refusedAt != 0 {
+		return
+	}
+	r.proven = max(r.proven, d.level)
+	if d.at >= c.step.at {
+		c.good += float64(d.weight)
+	}
+	if l.backlog {
+		c.widen(now, d, l)
+		c.quicken(now)
+	}
+}
+
+// rested reports whether it is time to try again what was once refused.
+func (c *controller) rested(now instant) bool {
+	return (now-c.step.at).Seconds() >= c.patience*probePauses*c.cost.Seconds() && c.good >= c.patience*probeCount
+}
+
+// widen raises the window if it is in use.
+func (c *controller) widen(now instant, d departure, l load) {
+	if c.full > 0 && d.level >= c.full && c.limit() >= c.full {
+		c.full = 0 // the probe got through
+	}
+	switch {
+	case c.full > 0:
+		if c.limit() < c.full && l.used+d.weight > c.limit() && c.rested(now) {
+			c.full = max(c.full, l.used+d.weight)
+			c.window, c.run.grew = float64(c.full), true
+		}
+	case float64(2*l.used) < c.window || c.crowding.slow:
+	case c.rate > 0 || c.run.sent >= windowBursts*c.burst:
+		c.window = min(c.window+growth*float64(d.weight), max(c.window, float64(l.ceiling)))
+		c.run.grew = l.used < l.ceiling
+	}
+}
+
+// quicken raises the pace if it is in use and has held. It halves the distance
+// to tooFast, the more slowly the less there is to win, and speeds up past it.
+func (c *controller) quicken(now instant) {
+	if c.rate == 0 {
+		return
+	}
+	held := (now - c.step.at).Seconds()
+	if c.good < 0.8*c.rate*(held-c.latency.Seconds()) {
+		if c.good >= probeCount { // judge afresh, or a lull would count for ever
+			c.step, c.good = mark{now, c.run.sent}, 0
+		}
+		return
+	}
+	if c.good < proofCount || c.good < proofBursts*c.burst && held < proofPauses*max(c.cost.Seconds(), 1) {
+		return
+	}
+	switch room := c.tooFast / c.rate; {
+	case room < 1:
+		c.rate *= min(max(1/room, leastStep), greatestStep)
+	case c.rested(now) && c.former > c.rate*leastStep:
+		c.rate, c.tooFast, c.former = c.former, c.former*closeEnough*0.99, 0
+	case c.rested(now):
+		c.rate *= min(max(room*1.01, leastStep), greatestStep)
+	case room > closeEnough && held*(room-1) >= stepPayback*c.cost.Seconds() && c.good*(room-1) >= proofCount:
+		c.rate *= min(math.Sqrt(room), greatestStep)
+	default:
+		return
+	}
+	c.step, c.good = mark{now, c.run.sent}, 0
+	c.run.steps = [2]mark{c.run.steps[1], c.step}
+}

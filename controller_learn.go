@@ -1,0 +1,181 @@
+package atmost
+
+import (
+	"math"
+	"time"
+)
+
+// refusals is what a controller keeps in order to choose a pause and a cause.
+type refusals struct {
+	echo   time.Duration // a little over the time that a refusal takes to come back
+	pause  time.Duration // for a refusal that names no wait
+	spell  time.Duration // how long the downstream last went on refusing
+	empty  int           // runs in a row in which nothing was accepted
+	fitted int           // the last run's inFlight, if a window explained it
+}
+
+const (
+	shortestPause = 0.05 // seconds
+	pauseGrowth   = 3.5
+	spellShare    = 0.35 // of the last spell, for the first pause of the next
+	leastCost     = 0.1  // seconds
+	longRounds    = 5.0  // a run is long after this many windows,
+	longSeconds   = 2.0  // and this much time
+	fallPatience  = 0.5  // a limit that fell is likely to come back
+	fallBursts    = 7.0  // a pace that held for this many bursts was not too fast
+	boldness      = 0.4  // where a new pace lies between what passed and what did not
+	sureBoldness  = 0.3  // the same, when the burst has been allowed for
+	greatestLeap  = 3.0  // times what passed,
+	leapFloor     = 25.0 // unless that is under this many a second
+	leastCut      = 0.94
+	unpacedDoubt  = 1.25 // unpaced starts clump, so they are refused sooner
+	stepDoubt     = 0.4
+)
+
+const longestPause = 10 * time.Second
+
+// refused ends the run and pauses, for wait if that is not zero. The refusals of
+// attempts that were already on their way only sharpen the evidence.
+func (c *controller) refused(now instant, d departure, l load, wait time.Duration) {
+	c.crowding.restart()
+	if r := &c.run; d.run == r.id {
+		if r.refusedAt == 0 {
+			if c.noise.excuses() {
+				c.pausedUntil = max(c.pausedUntil, after(now, wait))
+				return
+			}
+			c.endRun(now, now-d.at, l.used)
+		}
+		r.inFlight -= d.weight
+		r.sent -= float64(d.weight)
+	}
+	if wait == 0 {
+		wait = c.pause
+	}
+	c.pausedUntil = max(c.pausedUntil, after(now, wait))
+}
+
+func (c *controller) endRun(now instant, took time.Duration, used int) {
+	r := &c.run
+	r.refusedAt, r.inFlight = now, used
+	r.pace = c.window / max(c.latency, time.Microsecond).Seconds()
+	if c.rate > 0 {
+		r.pace = min(r.pace, c.rate)
+	}
+	if r.proven > 0 {
+		c.endSpell(r)
+	}
+	c.echo = min(took*5/4, time.Second)
+	first := max(shortestPause, c.echo.Seconds(), spellShare*min(c.spell, longestPause).Seconds())
+	c.pause = min(seconds(first*math.Pow(pauseGrowth, float64(c.empty))), longestPause)
+}
+
+// endSpell notes that r got something through.
+func (c *controller) endSpell(r *run) {
+	if c.empty = 0; c.last.refusedAt != 0 {
+		c.spell = max(c.resumedAt-c.last.refusedAt, 0)
+	}
+}
+
+// learn lowers the window or the pace, whichever explains the run that ended.
+func (c *controller) learn() {
+	r, last := c.run, c.last
+	c.run = run{id: r.id + 1}
+	defer func() { c.resumedAt = c.pausedUntil }()
+	if r.sent <= 0 {
+		// Still the same spell, which says only that the last run's share has to
+		// last longer.
+		c.empty++
+		c.cost = min(max(c.cost, c.pausedUntil-last.refusedAt), longestPause)
+		if c.rate > 0 {
+			c.rate = min(c.rate, c.paceAfter(&last))
+		}
+		return
+	}
+	c.endSpell(&r)
+	c.last, c.cost = r, max(c.pausedUntil-r.refusedAt, seconds(leastCost))
+	if c.burst == 0 || r.sent < c.burst {
+		c.burst = r.sent
+	}
+	if c.noise.explains(&r, c.pausedUntil) {
+		c.settings = newController(max(c.start, int(c.window))).settings
+	} else if !c.narrow(&r) {
+		c.slow(&r, &last)
+	}
+}
+
+// narrow sets the window to what the downstream held, if it looks as if it
+// would hold no more: it refused a level that it had not just been accepting.
+func (c *controller) narrow(r *run) bool {
+	fits := r.inFlight > 0 && r.inFlight >= r.proven
+	again := fits && r.inFlight == c.fitted
+	if c.fitted = 0; fits {
+		c.fitted = r.inFlight
+	}
+	long := c.full > 0 && r.inFlight > 0 && r.sent > longRounds*c.window && (r.refusedAt-r.began).Seconds() > longSeconds
+	c.trusted = c.trusted || long
+	switch {
+	case fits && r.id == 0 && r.proven == 0:
+		// The first starts were not spread, so this may be the size of a bucket.
+		c.window = float64(r.inFlight)
+		return true
+	case fits && r.grew && (c.rate == 0 || again):
+	case c.trusted && (fits || long):
+	default:
+		return false
+	}
+	if again {
+		c.patience = min(2*c.patience, 4)
+	} else if r.inFlight+1 < c.full {
+		c.patience = fallPatience
+	}
+	c.window, c.full, c.rate = float64(r.inFlight), r.inFlight+1, 0
+	return true
+}
+
+// slow sets a pace between what is known to pass and what was refused.
+func (c *controller) slow(r, last *run) {
+	old := c.rate
+	c.full, c.trusted, c.patience, c.tooFast = 0, false, 1, r.pace
+	c.rate = c.paceAfter(r)
+	if old != r.pace {
+		c.tooFast *= unpacedDoubt
+	} else {
+		c.sharpen(r)
+		if r.sent-r.steps[1].sent > fallBursts*c.burst && c.former < old {
+			c.former, c.rate = old, old/2
+		}
+	}
+	// A run that lasted longer and got no more through met a fixed allowance.
+	share := r.sent / c.cost.Seconds()
+	longer := (r.refusedAt - r.began) - (last.refusedAt - last.began)
+	if r.sent <= last.sent && longer.Seconds()*share >= 2 && share < c.tooFast {
+		c.rate, c.tooFast = min(c.rate, share*0.98), share*1.05
+	}
+}
+
+// passed returns the rate that r achieved, counting the pause that paid for it.
+func (c *controller) passed(r *run) float64 { return r.sent / (c.pausedUntil - r.began).Seconds() }
+
+func (c *controller) paceAfter(r *run) float64 {
+	low := c.passed(r)
+	return min(between(low, c.tooFast, boldness), max(greatestLeap*low, leapFloor), leastCut*c.tooFast)
+}
+
+// sharpen uses the end of a paced run: whatever it sent beyond one burst was
+// paid for as it went.
+func (c *controller) sharpen(r *run) {
+	best := c.passed(r)
+	for _, m := range r.steps {
+		sent, took := r.sent-m.sent, (r.refusedAt - m.at).Seconds()
+		if low := (sent - c.burst) / took; took > 0 && low > best {
+			high := min(sent/took, r.pace)
+			best = low
+			c.rate = min(between(low, high, sureBoldness), leastCut*r.pace)
+			c.tooFast = between(high, r.pace, stepDoubt)
+		}
+	}
+}
+
+// between returns the point that lies a share of the way from a to b, by ratio.
+func between(a, b, share float64) float64 { return a * math.Pow(b/a, share) }

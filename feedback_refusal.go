@@ -1,0 +1,137 @@
+package atmost
+
+import (
+	"fmt"
+	"time"
+)
+
+// This file decides whose fault a refusal under Adaptive is: the load's, the
+// task's, or that of a downstream which will not recover.
+
+// verdicts is the lane's side of that.
+type verdicts struct {
+	newest   int64     // the latest attempt that has succeeded
+	answered instant   // when any last did
+	relented instant   // when a task that had been refused last did
+	undo     *settings // from before the refusals since then
+
+	refusingSince instant // 0 if the latest attempt to end was not refused
+	gaveUp        error
+}
+
+// A refusalRecord is the task's side.
+type refusalRecord struct {
+	since     instant // the start of its first refused attempt
+	serial    int64   // the lane's latest attempt, when it was last refused
+	refusals  int
+	overtaken int // refusals before which a later attempt had succeeded
+	strikes   int // refusals that were its own fault
+}
+
+// freeStrikes is a margin for the task that was only unlucky.
+const freeStrikes = 2
+
+// acquit notes that t has succeeded.
+func (a *learner) acquit(t *task) {
+	a.newest, a.answered = max(a.newest, t.serial), a.activeAt
+	if t.history != nil {
+		a.relented, a.undo = a.activeAt, nil
+	}
+}
+
+// atFault counts a refusal of t, and reports whether t itself is to blame.
+func (a *learner) atFault(t *task, now instant) bool {
+	r := t.history
+	if r == nil {
+		r = &refusalRecord{since: t.startedAt}
+		t.history = r
+	} else if a.newest > r.serial {
+		r.overtaken++
+	}
+	r.refusals++
+	r.serial = a.quota.starts
+	switch {
+	case r.overtaken >= 4:
+		return true
+	case r.overtaken > 0 && r.refusals >= 3 && a.relented < r.since:
+		return true // and nothing suggests that refusals here pass
+	}
+	// The last of a batch has nobody left to be compared with.
+	return t.lane.members == 1 && a.answered >= r.since && r.refusals >= 5 && now-r.since >= max(3*time.Second, 2*a.spell)
+}
+
+// noteRefusal is noteEnded for an attempt that was refused.
+func (l *Limiter) noteRefusal(t *task, o *outcome, now instant) (free bool) {
+	k, wait := t.lane, o.throttle.wait
+	a := k.learner
+	guilty := a.atFault(t, now)
+	r := t.history
+	if guilty && wait <= l.adaptive.longestWait {
+		if a.undo != nil {
+			a.settings, a.undo = *a.undo, nil
+		}
+		r.strikes++
+		t.due = after(now, max(wait, backoff(t.firstBackoff, t.lastBackoff, r.strikes)))
+		t.keptOrder = t.place.order
+		return r.strikes <= freeStrikes
+	}
+
+	if a.undo == nil {
+		a.undo = new(a.settings)
+	}
+	if a.refusingSince == 0 {
+		a.refusingSince = now
+	}
+	deadline, paused := after(a.refusingSince, l.adaptive.giveUpAfter), a.pausedUntil
+	if a.gaveUp != nil || wait > l.adaptive.longestWait || now >= deadline && k.running == 0 {
+		l.giveUp(k, now, wait, o.err)
+		o.err, o.final = a.gaveUp, true
+		return false
+	}
+
+	a.refused(now, t.departure, l.loadOf(k, t.weight), wait)
+	if wait > 0 {
+		l.sharePause(k.key, wait)
+	} else if now < deadline {
+		a.pausedUntil = max(paused, min(a.pausedUntil, deadline)) // for a last try on time
+	}
+	t.keptOrder = t.place.order
+	if r.refusals > 1 && k.tasks.len > 0 {
+		// Let others go first, to see whether they fare better.
+		t.due = after(max(now, a.pausedUntil), max(2*a.latency, seconds(shortestPause)))
+	}
+	return true
+}
+
+// giveUp ends k's waiting tasks, and has new ones refused for a while.
+func (l *Limiter) giveUp(k *lane, now instant, wait time.Duration, refusal error) {
+	a := k.learner
+	reason := fmt.Sprintf("after %v of refusals", l.adaptive.giveUpAfter)
+	if wait > l.adaptive.longestWait {
+		reason = fmt.Sprintf("on being told to wait %v", wait.Round(time.Second))
+	}
+	a.gaveUp = &gaveUpError{reason, refusal}
+	a.pausedUntil = max(a.pausedUntil, after(now, min(max(wait, longestPause), time.Hour)))
+	l.review(k)
+	l.dropWhere(func(t *task) error {
+		if t.lane == k {
+			return a.gaveUp
+		}
+		return nil
+	})
+}
+
+// givenUp returns the error for a new task whose key has been given up on.
+func (l *Limiter) givenUp(t *task) error {
+	if l.adaptive == nil {
+		return nil
+	}
+	k := &l.unkeyed
+	if t.key != "" {
+		k = l.lanes.m[t.key]
+	}
+	if k == nil || k.learner == nil || k.learner.gaveUp == nil || l.now() >= k.learner.pausedUntil {
+		return nil
+	}
+	return k.learner.gaveUp
+}

@@ -1,0 +1,126 @@
+package httplimit
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/atmost/atmost"
+)
+
+// A StatusError is the outcome of a response whose status is 400 or above.
+type StatusError struct{ Code int }
+
+// Error returns the status, such as "429 Too Many Requests".
+func (e *StatusError) Error() string {
+	return strings.TrimSpace(fmt.Sprintf("%d %s", e.Code, http.StatusText(e.Code)))
+}
+
+// statusOverloaded is Anthropic's.
+const statusOverloaded = 529
+
+// Outcome turns one HTTP exchange into what a task should return, for programs
+// that run requests as tasks instead of through a [Transport]. ctx is the
+// task's. resp and err are the results of sending req, or err is that of reading
+// the body. It does not touch the body.
+//
+// The result is nil for a status below 400. Otherwise it wraps err or a
+// [StatusError], and is [atmost.Throttled] if the server refused for load, and
+// [atmost.Final] if another attempt would be useless or unsafe. A quota in the
+// headers is passed to [atmost.Quota].
+//
+// A request that may have been applied is safe to send again only if its method
+// is idempotent or it has an Idempotency-Key header.
+func Outcome(ctx context.Context, req *http.Request, resp *http.Response, err error) error {
+	if err != nil {
+		if hopeless(err) || !idempotent(req) && !unsent(req, err) {
+			return atmost.Final(err)
+		}
+		return err
+	}
+	now := time.Now()
+	q, hasQuota := announced(resp.Header, now)
+	if resp.StatusCode < http.StatusBadRequest {
+		if hasQuota {
+			atmost.Quota(ctx, q.remaining, q.reset)
+		}
+		return nil
+	}
+
+	wait, told := retryAfter(resp.Header, now)
+	spent := hasQuota && q.remaining == 0
+	if hasQuota && !told {
+		atmost.Quota(ctx, q.remaining, q.reset)
+		if spent {
+			wait = q.reset
+		}
+	}
+	refused, retry := judge(resp.StatusCode, told || spent, idempotent(req))
+	// After a redirect the refusal is of the last request, and the first was applied.
+	if resp.Request != nil && resp.Request.Response != nil && !idempotent(req) && resp.Request.Method != req.Method {
+		retry = false
+	} else if advice, advised := shouldRetry(resp.Header); advised {
+		retry = advice && (refused || idempotent(req) || resp.StatusCode < http.StatusInternalServerError)
+	}
+
+	err = &StatusError{resp.StatusCode}
+	if refused || retry && wait > 0 {
+		// A little more than was asked, so that clients do not return together.
+		err = atmost.Throttled(err, wait+rand.N(min(wait/100, time.Second)+1))
+	}
+	if !retry {
+		return atmost.Final(err)
+	}
+	return err
+}
+
+// judge says whether a status is a refusal for load, and whether the request may
+// be sent again. limited is whether the headers speak of a limit.
+func judge(status int, limited, idempotent bool) (refused, retry bool) {
+	switch status {
+	case http.StatusTooManyRequests:
+		return true, true
+	case http.StatusForbidden: // as GitHub does
+		return limited, limited
+	case http.StatusServiceUnavailable, statusOverloaded: // perhaps from a proxy, after the work was done
+		return true, idempotent
+	case http.StatusRequestTimeout, http.StatusInternalServerError, http.StatusBadGateway, http.StatusGatewayTimeout:
+		return false, idempotent
+	}
+	return false, false
+}
+
+func idempotent(req *http.Request) bool {
+	switch req.Method {
+	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace, http.MethodPut, http.MethodDelete, "QUERY":
+		return true
+	}
+	return get(req.Header, "Idempotency-Key") != "" || get(req.Header, "X-Idempotency-Key") != ""
+}
+
+// unsent reports whether err shows that no connection was made for req.
+func unsent(req *http.Request, err error) bool {
+	// A Client names the URL that failed, which is another after a redirect.
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		if u, err := url.Parse(failed.URL); err != nil || u.Host != req.URL.Host || u.RequestURI() != req.URL.RequestURI() {
+			return false
+		}
+	}
+	op, ok := errors.AsType[*net.OpError](err)
+	return ok && (op.Op == "dial" || op.Op == "proxyconnect")
+}
+
+// hopeless reports whether another attempt would end with err too.
+func hopeless(err error) bool {
+	dns, isDNS := errors.AsType[*net.DNSError](err)
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
+	return isDNS && dns.IsNotFound || untrusted || notTLS || errors.Is(err, http.ErrSchemeMismatch)
+}
