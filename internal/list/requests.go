@@ -92,19 +92,20 @@ func hasScheme(text string) bool {
 }
 
 func (r *Requests) detect(sample []Line) (layout, error) {
-	i := slices.IndexFunc(sample, func(l Line) bool { return trim(l.Text) != "" && trim(l.Text)[0] != '#' })
-	if i < 0 {
-		return layout{}, nil
+	lines := slices.DeleteFunc(slices.Clone(sample), func(l Line) bool { return isBlank(trim(l.Text)) || trim(l.Text)[0] == '#' })
+	first := ""
+	if len(lines) > 0 {
+		first = trim(lines[0].Text)
 	}
-	switch first := trim(sample[i].Text); {
+	switch {
 	case strings.Contains(first, "\x00"):
 		return layout{}, errors.New("this is not a text file; save the list as UTF-8 text or CSV")
 	case first == "{" || first == "[" || strings.HasPrefix(first, "[{") || strings.HasPrefix(first, `["`):
 		return layout{}, errors.New("JSON must have one request a line; for an array, pipe it through jq -c '.[]'")
-	case first[0] == '{' && r.Column == "":
+	case strings.HasPrefix(first, "{") && r.Column == "":
 		return layout{}, nil
 	}
-	if t := findTable(sample, r.Column); t != nil {
+	if t := findTable(sample, r.Column); t != nil && (first != "" || t.header.Number > 0) {
 		return t.layout(r.Column)
 	}
 
@@ -112,12 +113,12 @@ func (r *Requests) detect(sample []Line) (layout, error) {
 	// record. Only an export is known to have titles.
 	ext := strings.ToLower(filepath.Ext(r.Source.Name))
 	var l layout
-	for i, line := range sample {
+	for i, line := range lines {
 		text := trim(line.Text)
 		switch {
 		case isHeading(bare(text)) || r.Column != "" && strings.EqualFold(bare(text), r.Column):
 			return layout{skip: line.Number, heading: text}, nil
-		case isURL(text) && !hasScheme(text) && i+1 < len(sample) && isHeading(bare(sample[i+1].Text)):
+		case isURL(text) && !hasScheme(text) && i+1 < len(lines) && isHeading(bare(lines[i+1].Text)):
 			// A site's name, as a title.
 		case isURL(text) || strings.HasPrefix(text, "{") || hasScheme(text):
 			if r.Column != "" && r.Column != "1" {

@@ -76,7 +76,7 @@ func readTable(sample []Line, separator byte, column string) *table {
 	names := len(t.header.cells)
 	prose := names == 2 && strings.Contains(t.header.Text, string(rune(separator))+" ")
 	fits := names > 1 && names == t.width
-	if named && names > 1 || t.width > 1 && (split > whole || fits && !prose || column != "") {
+	if named || t.width > 1 && (split > whole || fits && !prose || column != "") {
 		t.score = 1 + widths[t.width]
 		if fits || named {
 			t.score += 2 * sampleLines
@@ -87,36 +87,32 @@ func readTable(sample []Line, separator byte, column string) *table {
 
 func (r row) hasURL() bool { return slices.ContainsFunc(r.cells, isURL) }
 
-// takeHeader finds the header, and drops it and the titles above it from the
-// rows. It reports whether the header has a name that settles the matter.
+// takeHeader drops the header and the titles above it from the rows, and reports
+// whether it names a column of URLs. Of equal candidates it takes the first: a
+// header mistaken for data gets a failed record, but data mistaken for a title
+// would be lost.
 func (t *table) takeHeader(column string) (named bool) {
-	names := func(cell string) bool { return isHeading(cell) || column != "" && strings.EqualFold(cell, column) }
-	if _, err := strconv.Atoi(column); err == nil {
-		names = isHeading
+	names := func(cell string) bool {
+		_, err := strconv.Atoi(column)
+		return isHeading(cell) || err != nil && column != "" && strings.EqualFold(cell, column)
 	}
-	at, above := -1, 0 // rows with a URL so far
+	at, widest, linked := -1, 0, 0
 	for i, r := range t.rows {
-		c := slices.IndexFunc(r.cells, names)
+		c, below := slices.IndexFunc(r.cells, names), t.rows[i+1:]
 		if r.hasURL() && (c < 0 || !isURL(r.cells[c])) {
 			// A title may name the site, but several such rows are the data.
-			if above++; above > 2 {
+			if linked++; linked > 2 {
 				break
 			}
+			widest = max(widest, r.filled())
 			continue
 		}
-		below := t.rows[i+1:]
-		overURLs := c >= 0 && slices.ContainsFunc(below, func(r row) bool { return isURL(r.cell(c)) })
-		wider := at < 0 || r.filled() > t.rows[at].filled()
-		switch {
-		case overURLs && (!named || wider) && (above == 0 || at < 0 || wider) && (len(r.cells) > 1 || at < 0):
-			at, named = i, len(r.cells) > 1
-		case c >= 0 && !named && !slices.ContainsFunc(t.rows, row.hasURL):
-			at, named = i, len(r.cells) > 1
-		case named:
-		case above == 0 && (at < 0 || r.filled() >= t.rows[at].filled() && !slices.Contains(r.cells[min(1, r.filled()):r.filled()], "")):
-			at = i
-		case above > 0 && wider && !slices.ContainsFunc(t.rows[:i], func(title row) bool { return title.filled() >= r.filled() }):
-			at = i
+		next := slices.IndexFunc(below, row.hasURL)
+		heads := c >= 0 && (next < 0 && linked == 0 || slices.ContainsFunc(below, func(r row) bool { return isURL(r.cell(c)) }))
+		gapless := !slices.Contains(r.cells[1:r.filled()], "")
+		fits := linked == 0 || next >= 0 && len(below[next].cells) == len(r.cells)
+		if heads && !named || r.filled() > widest && fits && (heads || gapless && !named) {
+			at, named, widest = i, heads && len(r.cells) > 1, max(widest, r.filled())
 		}
 	}
 	if at >= 0 {
