@@ -150,6 +150,11 @@ func (l *Limiter) countStart(k *lane) {
 	l.totals.Started++
 }
 
+func (l *Limiter) countStop(k *lane) {
+	l.running--
+	k.running--
+}
+
 // An attempt is the state of a task's current or next try.
 type attempt struct {
 	tries     int     // attempts started

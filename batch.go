@@ -80,16 +80,18 @@ func (tk *ticket) alike(other *ticket) bool {
 	return tk.group == other.group && tk.depth == other.depth && tk.ctx == other.ctx
 }
 
-// follow adds a plain job to the record just before it in line, if they are alike.
-func (l *Limiter) follow(tk *ticket) bool {
+// takesFollower reports whether enter would do no more with tk than follow.
+func (l *Limiter) takesFollower(tk *ticket) bool {
+	return l.last != nil && tk.index == 0 && tk.alike(&l.last.ticket) &&
+		l.hasRoom() && !l.closed && l.yielded+l.scoped == 0 && tk.ctx.Err() == nil
+}
+
+// follow adds a plain job to the last record in line, whose ticket is alike.
+func (l *Limiter) follow(tk *ticket) {
 	t := l.last
-	if t == nil || !tk.alike(&t.ticket) {
-		return false
-	}
 	t.ahead.push(t.job)
 	t.job = tk.job
 	l.waiting++
-	return true
 }
 
 // unfoldSweep is for an accepted Map, whose ticket is that of its last item.

@@ -69,7 +69,7 @@ type binding struct {
 	submitted       context.Context // non-nil if Context is a scope
 	holder          *holder
 	yielder         *taskContext // non-nil if Yield passed this context on
-	comparable      bool
+	reusable        bool         // for the next task of an equal context
 	first           [1]taskContext
 }
 
@@ -86,8 +86,6 @@ func (h *holder) bind(ctx context.Context) {
 	b := newBinding(ctx, h)
 	if t := h.record; t != nil && t.scope != nil {
 		b.Context, b.submitted = t.scope, ctx
-	} else {
-		b.comparable = canCompare(ctx)
 	}
 	h.binding, h.unused, h.made = b, b.first[:], 1
 }
@@ -106,8 +104,9 @@ func (t *task) startTimeout() {
 // workerContext returns the context for the task that a worker has picked up.
 func (h *holder) workerContext() *taskContext {
 	h.record.startTimeout()
-	if b := h.binding; b == nil || !b.comparable || b.Context != h.ctx || h.record != nil && h.record.scope != nil {
+	if b := h.binding; b == nil || !b.reusable || b.Context != h.ctx || h.record != nil && h.record.scope != nil {
 		h.bind(h.ctx)
+		h.binding.reusable = h.binding.submitted == nil && canCompare(h.ctx)
 		pprof.SetGoroutineLabels(h.ctx) // or it would keep those of an earlier task
 	}
 	return h.nextContext()

@@ -27,8 +27,9 @@ var (
 )
 
 var (
-	errGoexit    = errors.New("atmost: the task called runtime.Goexit")
-	errThrottled = errors.New("atmost: throttled")
+	errGoexit     = errors.New("atmost: the task called runtime.Goexit")
+	errNilContext = misuse("the context is nil")
+	errThrottled  = errors.New("atmost: throttled")
 )
 
 // misuse describes a mistake in the calling program.

@@ -53,6 +53,10 @@ func (w *window) take(tk *ticket) bool {
 // lock takes the lock, and ends the express if there is one.
 func (l *Limiter) lock() {
 	l.mu.Lock()
+	l.catchUp()
+}
+
+func (l *Limiter) catchUp() {
 	if l.express != nil {
 		l.endExpress()
 	}

@@ -20,8 +20,7 @@ func (l *Limiter) finish(h *holder, o *outcome) (again bool) {
 		l.abandonYield(h)
 	} else {
 		l.freeSlots(k, weight)
-		l.running--
-		k.running--
+		l.countStop(k)
 	}
 	if o.err == nil {
 		l.totals.Succeeded++

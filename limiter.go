@@ -2,7 +2,6 @@ package atmost
 
 import (
 	"context"
-	"sync"
 	"time"
 )
 
@@ -16,7 +15,7 @@ import (
 type Limiter struct {
 	// mu guards the limiter and all that belongs to it: lanes, tasks and
 	// groups. It is taken with lock and released with unlock.
-	mu sync.Mutex
+	mu mutex
 
 	// What every task touches shares the lock's cache line.
 	limit        int

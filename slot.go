@@ -59,16 +59,18 @@ func (l *Limiter) Acquire(ctx context.Context, opts ...TaskOption) (Slot, error)
 // acquire returns the zero Slot and a nil error to a Unique joiner whose leader
 // succeeded.
 func (l *Limiter) acquire(ctx context.Context, c call, opts []TaskOption) (Slot, error) {
-	live := ctx.Err() == nil
-	t, err := l.newTask(c, opts)
-	l.lock()
+	plain := len(opts) == 0 || len(opts) == 1 && opts[0].kind == optNoWait
+	live := ctx != nil && ctx.Err() == nil
+	l.mu.Lock()
 	h := l.newHolder()
-	if live && t == nil && l.yielded == 0 && !l.closed && l.slotIsFree() {
+	// No slot is free while there is an express, so the books are up to date.
+	if plain && live && l.slotIsFree() && l.yielded == 0 && !l.closed {
 		l.takeSlots(&l.unkeyed, 1)
 		l.countStart(&l.unkeyed)
 		l.mu.Unlock()
 		return Slot{h, h.generation, ctx}, nil
 	}
+	t, err := l.newTask(c, opts)
 	answer, err := l.enter(&ticket{ctx: ctx, record: t}, 0, err, h)
 	l.unlock()
 	if answer == nil {
@@ -133,7 +135,30 @@ func (s Slot) bind() *taskContext {
 }
 
 // Release gives the slot back. It is Done(nil).
-func (s Slot) Release() { s.release(&outcome{}) }
+func (s Slot) Release() {
+	h := s.holder
+	if h == nil {
+		return
+	}
+	l := h.l
+	l.mu.Lock()
+	// A bare slot that nobody waits for has nothing to settle and admits nothing.
+	if h.generation == s.generation && h.record == nil && h.binding == nil && l.ready.len == 0 {
+		h.generation++
+		l.freeSlots(&l.unkeyed, 1)
+		l.countStop(&l.unkeyed)
+		l.totals.Succeeded++
+		l.recycleHolder(h)
+		if !l.untidy || l.running > 0 {
+			l.mu.Unlock()
+			return
+		}
+	} else {
+		l.catchUp()
+		s.end(&outcome{})
+	}
+	l.unlock()
+}
 
 // Done gives the slot back with the outcome of the work. The error counts in
 // [Stats] and reaches [Observe], and [Throttled] has its effect.
@@ -144,18 +169,25 @@ func (s Slot) Done(err error) {
 }
 
 func (s Slot) release(o *outcome) {
+	if h := s.holder; h != nil {
+		h.l.lock()
+		defer h.l.unlock()
+		s.end(o)
+	}
+}
+
+// end finishes the slot's attempt, unless that has been done. It reports
+// whether the task goes on.
+func (s Slot) end(o *outcome) (again bool) {
 	h := s.holder
-	if h == nil {
-		return
+	if h.generation != s.generation {
+		return false
 	}
-	l := h.l
-	l.lock()
-	if h.generation == s.generation {
-		h.generation++
-		l.finish(h, o)
-		l.recycleHolder(h)
+	h.generation++
+	if again = h.l.finish(h, o); !again {
+		h.l.recycleHolder(h)
 	}
-	l.unlock()
+	return again
 }
 
 // Retry gives the slot back like [Slot.Done]. Then, if a task with
@@ -174,25 +206,20 @@ func (s Slot) retry(o *outcome, retries *int) (Slot, error) {
 	}
 	l := h.l
 	l.lock()
-	if h.generation != s.generation {
-		l.unlock()
-		return Slot{}, o.err
-	}
-	h.generation++
-	if retries != nil && o.err != nil {
+	if retries != nil && o.err != nil && h.generation == s.generation {
 		if h.record == nil {
-			h.record = &task{ticket: ticket{ctx: s.ctx, depth: h.depth}, spec: defaultSpec, holder: h}
-			h.record.record, h.record.tries = h.record, 1
-			l.register(h.record)
+			t := &task{spec: defaultSpec, holder: h, attempt: attempt{tries: 1}}
+			t.ticket = ticket{ctx: s.ctx, depth: h.depth, record: t}
+			h.record = t
+			l.register(t)
 		}
 		h.record.retries = *retries
 	}
-	t := h.record
-	if !l.finish(h, o) {
-		l.recycleHolder(h)
+	if !s.end(o) {
 		l.unlock()
 		return Slot{}, o.err
 	}
+	t := h.record
 	answer := h.answer
 	l.unlock()
 	return h.await(t.ctx, answer)

@@ -22,6 +22,15 @@ const (
 // if any, that the caller found.
 func (l *Limiter) submit(tk *ticket, terms terms, invalid error) error {
 	l.mu.Lock()
+	// The common case of a long queue, which needs nothing that unlock does.
+	if tk.record == nil && invalid == nil && l.takesFollower(tk) {
+		if tk.group != nil {
+			tk.group.unsettled++
+		}
+		l.follow(tk)
+		l.mu.Unlock()
+		return nil
+	}
 	answer, err := l.enter(tk, terms, invalid, nil)
 	l.unlock()
 	if answer != nil {
@@ -39,8 +48,11 @@ func (l *Limiter) enter(tk *ticket, terms terms, invalid error, h *holder) (chan
 			terms |= inside
 		}
 	}
-	if !l.hasRoom() && l.express != nil {
-		l.endExpress()
+	if tk.ctx == nil {
+		return nil, l.refuse(tk, errNilContext)
+	}
+	if !l.hasRoom() {
+		l.catchUp()
 	}
 	room := l.hasRoom()
 	// Finding the parent walks the context, so it is done only when it matters.
@@ -62,12 +74,11 @@ func (l *Limiter) enter(tk *ticket, terms terms, invalid error, h *holder) (chan
 
 	t := tk.record
 	single := t == nil && h == nil && tk.index == 0 // one plain job for a worker
-	if single && room && l.follow(tk) {
+	if single && room && l.last != nil && tk.alike(&l.last.ticket) {
+		l.follow(tk)
 		return nil, nil
 	}
-	if l.express != nil {
-		l.endExpress()
-	}
+	l.catchUp()
 	free := single && l.slotIsFree()
 	if free && !(room && l.workersLag(tk)) {
 		l.takeSlots(&l.unkeyed, 1)

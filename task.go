@@ -81,6 +81,10 @@ func (l *Limiter) newTask(c call, opts []TaskOption) (*task, error) {
 	if len(opts) == 0 && !l.tracked {
 		return nil, nil
 	}
+	return newRecord(c, opts)
+}
+
+func newRecord(c call, opts []TaskOption) (*task, error) {
 	t := &task{spec: defaultSpec}
 	return t, t.add(c, opts)
 }

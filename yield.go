@@ -57,8 +57,7 @@ func (h *holder) yield(c *taskContext) bool {
 		k, _ := l.slotsOf(h)
 		h.yielded = true
 		l.yielded++
-		l.running--
-		k.running--
+		l.countStop(k)
 		l.giveUpSlots(h)
 		l.admit()
 	}

@@ -1,0 +1,230 @@
+package atmost_test
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/atmost/atmost"
+)
+
+// eachMap runs fn for a Map without options and one with, which go different ways.
+func eachMap(t *testing.T, fn func(t *testing.T, opts ...atmost.MapOption)) {
+	bubble(t, "plain", func(t *testing.T) { fn(t) })
+	bubble(t, "with options", func(t *testing.T) { fn(t, atmost.Timeout(time.Hour)) })
+}
+
+func TestPromise9MapKeepsInputOrder(t *testing.T) {
+	eachMap(t, func(t *testing.T, opts ...atmost.MapOption) {
+		for _, n := range []int{0, 1, 2, 7, 3000} {
+			l := atmost.New(5)
+			var g gauge
+			out, err := atmost.Map(bg, l, upTo(n), func(_ context.Context, i int) (int, error) {
+				g.busy(time.Duration(1 + i*7%5))
+				return i, nil
+			}, opts...)
+			must(t, err)
+			same(t, "results", out, upTo(n)...)
+			equal(t, "peak", g.peak.Load(), int64(min(n, 5)))
+			equal(t, "totals", l.Stats().Totals, atmost.Totals{Started: int64(n), Succeeded: int64(n)})
+		}
+	})
+}
+
+func TestPromise9MapStopsAtTheFirstError(t *testing.T) {
+	eachMap(t, func(t *testing.T, opts ...atmost.MapOption) {
+		var started, ended atomic.Int64
+		out, err := atmost.Map(bg, atmost.New(3), upTo(1000), func(ctx context.Context, i int) (int, error) {
+			started.Add(1)
+			defer ended.Add(1)
+			if i == 2 {
+				time.Sleep(time.Second)
+				return 0, errBoom
+			}
+			<-ctx.Done()
+			time.Sleep(time.Minute)
+			return 0, ctx.Err()
+		}, opts...)
+		equal(t, "error", err, errBoom)
+		equal(t, "results", len(out), 0)
+		equal(t, "started", started.Load(), 3)
+		equal(t, "ended", ended.Load(), 3)
+	})
+}
+
+func slowly(_ context.Context, i int) (int, error) {
+	time.Sleep(time.Second)
+	return i, nil
+}
+
+func mapAsync(l *atmost.Limiter, n int, opts ...atmost.MapOption) <-chan error {
+	return async(func() error { _, err := atmost.Map(bg, l, upTo(n), slowly, opts...); return err })
+}
+
+func TestMapSharesTheLimiter(t *testing.T) {
+	eachMap(t, func(t *testing.T, opts ...atmost.MapOption) {
+		l := atmost.New(2)
+		long := mapAsync(l, 1000, opts...)
+		time.Sleep(10*time.Second + 1)
+		begin := time.Now()
+		must(t, l.Do(bg, succeed))
+		must(t, <-mapAsync(l, 2, opts...))
+		if waited := time.Since(begin); waited > 6*time.Second {
+			t.Errorf("other callers waited %v", waited)
+		}
+		must(t, <-long)
+	})
+}
+
+func TestMapFollowsTheLimiter(t *testing.T) {
+	eachMap(t, func(t *testing.T, opts ...atmost.MapOption) {
+		l := atmost.New(2, atmost.MaxWaiting(1, atmost.Reject))
+		result := mapAsync(l, 100, opts...)
+		running := func(want int) {
+			t.Helper()
+			time.Sleep(3 * time.Second)
+			synctest.Wait()
+			equal(t, "running", l.Stats().Running, want)
+		}
+		running(2)
+		l.SetLimit(5)
+		running(5)
+		l.SetLimit(1)
+		running(1)
+		l.Pause()
+		running(0)
+		l.Resume()
+		must(t, l.Shutdown(bg))
+		equal(t, "succeeded before Shutdown returned", l.Stats().Succeeded, 100)
+		must(t, <-result)
+	})
+}
+
+func TestMapCountsItsItemsButLeavesRoom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := atmost.New(2, atmost.MaxWaiting(2, atmost.Reject))
+		result := mapAsync(l, 100)
+		time.Sleep(10 * time.Second)
+		counts(t, l, 2, 78)
+		same(t, "keys", l.Keys(), atmost.KeyStats{Limit: 2, Running: 2, Waiting: 78, Held: atmost.HeldByLimit})
+		must(t, l.Go(bg, nothing))
+		equal(t, "Clear", l.Clear(), 79)
+		is(t, <-result, atmost.ErrCleared)
+	})
+}
+
+func TestMapGetsPastAFullKey(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := atmost.New(2, atmost.PerKey(1))
+		begin := time.Now()
+		must(t, <-mapAsync(l, 1000, atmost.PerItem(func(i int) []atmost.TaskOption {
+			return []atmost.TaskOption{atmost.Key(strconv.Itoa(i / 500))}
+		})))
+		equal(t, "took", time.Since(begin), 500*time.Second)
+	})
+}
+
+func TestMapOutlastsItsTasksWhenPerItemPanics(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := atmost.New(2)
+		equal[any](t, "panic", recovered(func() {
+			_, _ = atmost.Map(bg, l, upTo(3), slowly, atmost.PerItem(func(i int) []atmost.TaskOption {
+				if i == 2 {
+					panic(errBoom)
+				}
+				return nil
+			}))
+		}), errBoom)
+		equal(t, "running", l.Stats().Running, 0)
+	})
+}
+
+func TestPromise9GroupStopsAtTheFirstError(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := atmost.New(2).Group(bg)
+		var log diary[string]
+		g.Go(func(ctx context.Context) error {
+			<-ctx.Done()
+			is(t, context.Cause(ctx), errBoom)
+			time.Sleep(time.Minute)
+			log.add("sibling ended")
+			return ctx.Err()
+		})
+		g.Go(func(context.Context) error { time.Sleep(time.Second); return errBoom })
+		for range 100 {
+			g.Go(func(context.Context) error { log.add("waiting task ran"); return nil })
+		}
+		equal(t, "error", g.Wait(), errBoom)
+		same(t, "log", log.all(), "sibling ended")
+	})
+}
+
+func TestGroupWaitsForItsOwnTasksOnly(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := atmost.New(2)
+		defer hold(t, l).Release()
+		g := l.Group(bg)
+		var last context.Context
+		g.Go(func(context.Context) error {
+			time.Sleep(time.Second)
+			g.Go(func(ctx context.Context) error { last = ctx; return nil })
+			return nil
+		})
+		must(t, g.Wait())
+		is(t, last.Err(), context.Canceled)
+		must(t, l.Group(bg).Wait())
+	})
+}
+
+func TestFutures(t *testing.T) {
+	after := func(l *atmost.Limiter, d time.Duration, err error) *atmost.Future[time.Duration] {
+		return atmost.Submit(bg, l, func(context.Context) (time.Duration, error) { time.Sleep(d); return d, err })
+	}
+	type futures = []*atmost.Future[time.Duration]
+	bubble(t, "All keeps the order, across limiters", func(t *testing.T) {
+		f := after(atmost.New(1), 3, nil)
+		values, err := atmost.All(bg, futures{f, after(atmost.New(1), 1, nil), f})
+		must(t, err)
+		same(t, "values", values, 3, 1, 3)
+		values, err = atmost.All(bg, futures{})
+		must(t, err)
+		same(t, "values", values)
+	})
+	bubble(t, "All returns at the first failure, wherever it stands", func(t *testing.T) {
+		l, begin := atmost.New(3), time.Now()
+		_, err := atmost.All(bg, futures{after(l, time.Hour, nil), after(l, time.Hour, context.Canceled), after(l, 1, errBoom)})
+		is(t, err, errBoom)
+		equal(t, "waited", time.Since(begin), 1)
+		must(t, l.Wait(bg))
+	})
+	bubble(t, "waits end with their context, and leave the task alone", func(t *testing.T) {
+		l := atmost.New(2)
+		fs := futures{after(l, time.Hour, nil), after(l, 1, errBoom)}
+		ctx, cancel := context.WithTimeout(bg, time.Second)
+		defer cancel()
+		type result = atmost.Result[time.Duration]
+		same(t, "results", atmost.AllSettled(ctx, fs), result{Err: context.DeadlineExceeded}, result{1, errBoom})
+		_, err := fs[0].Wait(ctx)
+		is(t, err, context.DeadlineExceeded)
+		_, err = atmost.All(ctx, fs[:1])
+		is(t, err, context.DeadlineExceeded)
+		<-fs[0].Done()
+		<-fs[0].Done()
+		value, err := fs[0].Wait(ctx)
+		equal(t, "result", result{value, err}, result{Value: time.Hour})
+	})
+	t.Run("many at speed", func(t *testing.T) {
+		l := atmost.New(4)
+		var fs []*atmost.Future[int]
+		for i := range 20_000 {
+			fs = append(fs, atmost.Submit(bg, l, func(context.Context) (int, error) { return i, nil }))
+		}
+		values, err := atmost.All(bg, fs)
+		must(t, err)
+		equal(t, "in order", slices.Equal(values, upTo(20_000)), true)
+	})
+}

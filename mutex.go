@@ -1,0 +1,35 @@
+package atmost
+
+import "sync"
+
+// A mutex is a sync.Mutex that backs off before it sleeps.
+//
+// The limiter's lock is held for nanoseconds, but its data takes far longer to
+// move between cores. A contender that stays away for a moment lets the holder
+// get through many rounds with a warm cache, and spares both a trip through the
+// scheduler.
+type mutex struct{ sync.Mutex }
+
+func (m *mutex) Lock() {
+	if !m.TryLock() {
+		m.lockSlowly()
+	}
+}
+
+func (m *mutex) lockSlowly() {
+	for n := 1 << 10; n <= 1<<14; n *= 2 { // some 10 µs in all
+		spin(n)
+		for range 16 {
+			if m.TryLock() {
+				return
+			}
+		}
+	}
+	m.Mutex.Lock()
+}
+
+//go:noinline
+func spin(n int) {
+	for range n {
+	}
+}

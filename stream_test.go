@@ -1,0 +1,171 @@
+package atmost_test
+
+import (
+	"context"
+	"iter"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/atmost/atmost"
+)
+
+// endless counts from 0, and keeps the number of items read in read.
+func endless(read *atomic.Int64) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for yield(int(read.Add(1) - 1)) {
+		}
+	}
+}
+
+// stuckAtZero takes an hour over item 0, and no time over the others.
+func stuckAtZero(_ context.Context, i int) (int, error) {
+	if i == 0 {
+		time.Sleep(time.Hour)
+	}
+	return i, nil
+}
+
+func TestPromise9StreamYieldsOneResultPerInput(t *testing.T) {
+	for _, l := range []*atmost.Limiter{atmost.New(1), atmost.New(40), atmost.New(3, atmost.MaxWaiting(0, atmost.Reject))} {
+		var got []int
+		for i, r := range atmost.Stream(bg, l, slices.Values(upTo(5000)), func(_ context.Context, i int) (int, error) {
+			if i%100 == 0 {
+				return 0, errBoom
+			}
+			return -i, nil
+		}) {
+			want := atmost.Result[int]{Value: -i}
+			if i%100 == 0 {
+				want = atmost.Result[int]{Err: errBoom}
+			}
+			equal(t, "result", r, want)
+			got = append(got, i)
+		}
+		equal(t, "in order", slices.Equal(got, upTo(5000)), true)
+	}
+}
+
+func TestPromise9StreamLooksAheadButNoFurther(t *testing.T) {
+	readWhileStuck := func(t *testing.T, then func(*atmost.Limiter), opts ...atmost.StreamOption) int64 {
+		l := atmost.New(10)
+		var read atomic.Int64
+		result := async(func() error {
+			for i := range atmost.Stream(bg, l, endless(&read), stuckAtZero, opts...) {
+				if i == 5000 {
+					break
+				}
+			}
+			return nil
+		})
+		then(l)
+		synctest.Wait()
+		n := read.Load()
+		equal(t, "worked past the slow item", l.Stats().Succeeded, n-1)
+		must(t, <-result)
+		return n
+	}
+	bubble(t, "by default", func(t *testing.T) {
+		equal(t, "read", readWhileStuck(t, func(*atmost.Limiter) {}), 16*10+64)
+	})
+	bubble(t, "when the limit is raised", func(t *testing.T) {
+		equal(t, "read", readWhileStuck(t, func(l *atmost.Limiter) { l.SetLimit(100) }), 16*100+64)
+	})
+	bubble(t, "with LookAhead", func(t *testing.T) {
+		equal(t, "read", readWhileStuck(t, func(*atmost.Limiter) {}, atmost.LookAhead(3)), 3)
+	})
+}
+
+func TestStreamUnordered(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var got []int
+		for i := range atmost.Stream(bg, atmost.New(2), slices.Values(upTo(1000)), stuckAtZero, atmost.Unordered()) {
+			got = append(got, i)
+		}
+		equal(t, "last", got[len(got)-1], 0)
+		slices.Sort(got)
+		same(t, "items", got, upTo(1000)...)
+	})
+}
+
+func TestStreamWithABlockedInput(t *testing.T) {
+	blocked := func(release <-chan struct{}, accepted chan<- bool) iter.Seq[int] {
+		return func(yield func(int) bool) {
+			yield(1)
+			<-release
+			accepted <- yield(2)
+		}
+	}
+	for _, how := range []string{"break", "cancel"} {
+		bubble(t, how, func(t *testing.T) {
+			ctx, cancel := context.WithCancel(bg)
+			defer cancel()
+			l, release, accepted := atmost.New(1), make(chan struct{}), make(chan bool)
+			for i, r := range atmost.Stream(ctx, l, blocked(release, accepted), slowly) {
+				equal(t, "result", r.Value, i)
+				if how == "break" {
+					break
+				}
+				cancel()
+			}
+			close(release)
+			equal(t, "the input may go on", <-accepted, false)
+			equal(t, "started", l.Stats().Started, 1)
+		})
+	}
+}
+
+func TestLeavingAStreamJoinsItsTasks(t *testing.T) {
+	for name, leave := range map[string]func(){"break": func() {}, "panic": func() { panic(errBoom) }} {
+		bubble(t, name, func(t *testing.T) {
+			l := atmost.New(3)
+			var g gauge
+			value := recovered(func() {
+				for range atmost.Stream(bg, l, endless(new(atomic.Int64)), func(ctx context.Context, i int) (int, error) {
+					g.add(1)
+					defer g.add(-1)
+					if i > 0 {
+						<-ctx.Done()
+					}
+					return slowly(ctx, i)
+				}) {
+					leave()
+					break
+				}
+			})
+			equal(t, "panicked", value != nil, name == "panic")
+			equal(t, "still running", g.now.Load(), 0)
+			counts(t, l, 0, 0)
+		})
+	}
+}
+
+func TestCancelledStreamYieldsWhatItRead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(bg, 2500*time.Millisecond)
+		defer cancel()
+		var read atomic.Int64
+		yielded := int64(0)
+		for i, r := range atmost.Stream(ctx, atmost.New(1), endless(&read), slowly) {
+			if yielded++; i > 2 {
+				is(t, r.Err, context.DeadlineExceeded)
+			}
+		}
+		equal(t, "yielded", yielded, read.Load())
+	})
+}
+
+func TestPanicInAStreamsInputReachesTheLoop(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var got []int
+		err, _ := recovered(func() {
+			for i := range atmost.Stream(bg, atmost.New(1), func(yield func(int) bool) { yield(7); panic(errBoom) }, slowly) {
+				got = append(got, i)
+			}
+		}).(error)
+		is(t, err, errBoom)
+		same(t, "items before it", got, 7)
+	})
+}

@@ -1,0 +1,160 @@
+package atmost_test
+
+import (
+	"context"
+	"runtime"
+	"strconv"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/atmost/atmost"
+)
+
+// unique submits a task named "a" that takes a second and returns n.
+func unique(ctx context.Context, l *atmost.Limiter, n int) *atmost.Future[int] {
+	return atmost.Submit(ctx, l, func(ctx context.Context) (int, error) {
+		time.Sleep(time.Second)
+		return n, ctx.Err()
+	}, atmost.Unique("a"))
+}
+
+func yields(t *testing.T, f *atmost.Future[int], want int) {
+	t.Helper()
+	got, err := f.Wait(bg)
+	is(t, err, nil)
+	equal(t, "value", got, want)
+}
+
+func TestUniqueSharesOneRun(t *testing.T) {
+	eachEntry(t, func(t *testing.T, run entry) {
+		l, s := atmost.New(1, atmost.MaxWaiting(1, atmost.Reject)), newStopwatch()
+		slot := hold(t, l)
+		join := func() <-chan error {
+			return async(func() error {
+				return run(bg, l, func(ctx context.Context) error { s.mark(ctx); time.Sleep(time.Second); return errBoom }, atmost.Unique("a"))
+			})
+		}
+		first, whileWaiting := join(), join()
+		counts(t, l, 1, 1)
+		slot.Release()
+		for _, result := range []<-chan error{join(), first, whileWaiting} {
+			is(t, <-result, errBoom)
+		}
+		is(t, <-join(), errBoom)
+		same(t, "starts", s.all(), 0, 1000)
+	})
+}
+
+func TestUnique(t *testing.T) {
+	bubble(t, "duplicates in a Map share values", func(t *testing.T) {
+		l := atmost.New(2)
+		out, err := atmost.Map(bg, l, []int{1, 2, 1, 3, 2}, slowly, atmost.PerItem(func(i int) []atmost.TaskOption {
+			return []atmost.TaskOption{atmost.Unique(strconv.Itoa(i))}
+		}))
+		must(t, err)
+		same(t, "results", out, 1, 2, 1, 3, 2)
+		equal(t, "started", l.Stats().Started, 3)
+	})
+	bubble(t, "another result type is an error", func(t *testing.T) {
+		l := atmost.New(1)
+		f := unique(bg, l, 1)
+		for _, err := range []error{
+			errOf(atmost.Submit(bg, l, func(context.Context) (string, error) { return "", nil }, atmost.Unique("a"))),
+			l.Do(bg, succeed, atmost.Unique("a")),
+		} {
+			if err == nil || !strings.Contains(err.Error(), "another result type") {
+				t.Errorf("error = %v, want a mismatch", err)
+			}
+		}
+		yields(t, f, 1)
+	})
+	bubble(t, "it goes on until all have left", func(t *testing.T) {
+		l := atmost.New(2)
+		ctx1, leave1 := context.WithCancel(bg)
+		ctx2, leave2 := context.WithCancel(bg)
+		unique(ctx1, l, 1)
+		second, third := unique(ctx2, l, 2), unique(bg, l, 3)
+		leave1()
+		leave2()
+		is(t, errOf(second), context.Canceled)
+		fourth := unique(bg, l, 4)
+		yields(t, third, 1)
+		yields(t, fourth, 1)
+	})
+	bubble(t, "a newcomer to an abandoned task gets a new run, after the old", func(t *testing.T) {
+		l := atmost.New(2)
+		ctx, leave := context.WithCancel(bg)
+		first := unique(ctx, l, 1)
+		leave()
+		synctest.Wait()
+		second := unique(bg, l, 2)
+		counts(t, l, 1, 0)
+		is(t, errOf(first), context.Canceled)
+		yields(t, second, 2)
+	})
+	bubble(t, "a joiner takes the place of a submitter that left", func(t *testing.T) {
+		l := atmost.New(1)
+		slot := hold(t, l)
+		ctx, leave := context.WithCancel(bg)
+		first := unique(ctx, l, 1)
+		must(t, l.Go(bg, sleep(time.Hour)))
+		second, third := unique(bg, l, 2), unique(bg, l, 3)
+		leave()
+		is(t, errOf(first), context.Canceled)
+		begin := time.Now()
+		slot.Release()
+		yields(t, second, 2)
+		yields(t, third, 2)
+		equal(t, "waited", time.Since(begin), time.Second)
+		must(t, l.Wait(bg))
+	})
+	bubble(t, "Goexit and Clear reach the joiners", func(t *testing.T) {
+		l := atmost.New(1)
+		atmost.Submit(bg, l, func(context.Context) (int, error) { time.Sleep(1); runtime.Goexit(); return 0, nil }, atmost.Unique("a"))
+		equal(t, "failed", errOf(unique(bg, l, 2)) != nil, true)
+		l.Pause()
+		unique(bg, l, 1)
+		joiner := unique(bg, l, 2)
+		l.Clear()
+		is(t, errOf(joiner), atmost.ErrCleared)
+	})
+	bubble(t, "repeats cost no memory, and other joiners are bounded", func(t *testing.T) {
+		l := atmost.New(1)
+		l.Pause()
+		for range 70_000 {
+			must(t, l.Go(bg, nothing, atmost.Unique("b")))
+		}
+		for range 1 + 65_536 {
+			unique(bg, l, 1)
+		}
+		is(t, errOf(unique(bg, l, 1)), atmost.ErrQueueFull)
+		equal(t, "Clear", l.Clear(), 2)
+	})
+}
+
+func TestDebounce(t *testing.T) {
+	bubble(t, "only the last of a burst runs", func(t *testing.T) {
+		l, s := atmost.New(1, atmost.MaxWaiting(1, atmost.Reject)), newStopwatch()
+		var fs []*atmost.Future[int]
+		for i := range 3 {
+			fs = append(fs, atmost.Submit(bg, l, func(ctx context.Context) (int, error) { s.mark(ctx); return i, nil }, atmost.Debounce("a", time.Second)))
+			time.Sleep(600 * time.Millisecond)
+		}
+		is(t, errOf(fs[0]), atmost.ErrReplaced)
+		is(t, errOf(fs[1]), atmost.ErrReplaced)
+		yields(t, fs[2], 2)
+		same(t, "starts", s.all(), 2200)
+	})
+	bubble(t, "a running task is left alone, and a Group does not fail", func(t *testing.T) {
+		g := atmost.New(2).Group(bg)
+		var ran diary[int]
+		for i, gap := range []time.Duration{0, 0, 20} {
+			time.Sleep(gap)
+			g.Go(func(ctx context.Context) error { ran.task(i)(ctx); return nil }, atmost.Debounce("a", 10))
+		}
+		must(t, g.Wait())
+		same(t, "ran", ran.all(), 1, 2)
+	})
+}

@@ -1,0 +1,259 @@
+package atmost_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/atmost/atmost"
+)
+
+// fanOuts are the ways to run fn n times on l and wait for it.
+var fanOuts = map[string]func(ctx context.Context, l *atmost.Limiter, n int, fn func(context.Context) error) error{
+	"Map": func(ctx context.Context, l *atmost.Limiter, n int, fn func(context.Context) error) error {
+		_, err := atmost.Map(ctx, l, upTo(n), valued(fn))
+		return err
+	},
+	"Map with a key": func(ctx context.Context, l *atmost.Limiter, n int, fn func(context.Context) error) error {
+		_, err := atmost.Map(ctx, l, upTo(n), valued(fn), atmost.Key("a"))
+		return err
+	},
+	"Stream": func(ctx context.Context, l *atmost.Limiter, n int, fn func(context.Context) error) (err error) {
+		for _, r := range atmost.Stream(ctx, l, slices.Values(upTo(n)), valued(fn)) {
+			err = errors.Join(err, r.Err)
+		}
+		return err
+	},
+	"Group": func(ctx context.Context, l *atmost.Limiter, n int, fn func(context.Context) error) error {
+		g := l.Group(ctx)
+		for range n {
+			g.Go(fn)
+		}
+		return g.Wait()
+	},
+	"futures": func(ctx context.Context, l *atmost.Limiter, n int, fn func(context.Context) error) error {
+		var fs []*atmost.Future[int]
+		for range n {
+			fs = append(fs, atmost.Submit(ctx, l, func(ctx context.Context) (int, error) { return 0, fn(ctx) }))
+		}
+		_, err := atmost.All(ctx, fs)
+		return err
+	},
+	"Do on plain goroutines": func(ctx context.Context, l *atmost.Limiter, n int, fn func(context.Context) error) error {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		var wg sync.WaitGroup
+		errs := make([]error, n)
+		for i := range n {
+			wg.Go(func() { errs[i] = l.Do(ctx, fn) })
+		}
+		wg.Wait()
+		return errors.Join(errs...)
+	},
+}
+
+func TestPromise10RecursionCompletesAndUsesEverySlot(t *testing.T) {
+	for name, fanOut := range fanOuts {
+		for _, limit := range []int{1, 4} {
+			bubble(t, fmt.Sprint(name, " at limit ", limit), func(t *testing.T) {
+				l := atmost.New(limit, atmost.MaxWaiting(1, atmost.Block), atmost.PerKey(limit))
+				var g gauge
+				var tree func(depth int) func(context.Context) error
+				tree = func(depth int) func(context.Context) error {
+					return func(ctx context.Context) error {
+						if depth == 0 {
+							g.busy(time.Second)
+							return nil
+						}
+						defer g.busy(0)
+						return atmost.Yield(ctx, func(ctx context.Context) error { return fanOut(ctx, l, 4, tree(depth-1)) })
+					}
+				}
+				begin := time.Now()
+				must(t, fanOut(bg, l, 4, tree(2)))
+				equal(t, "peak", g.peak.Load(), int64(limit))
+				equal(t, "took", time.Since(begin), 64*time.Second/time.Duration(limit))
+			})
+		}
+	}
+}
+
+func TestPromise10ParentsDoNotPileUp(t *testing.T) {
+	for _, name := range []string{"Map", "Group", "futures"} {
+		bubble(t, name, func(t *testing.T) {
+			const limit, parents = 4, 10_000
+			l := atmost.New(limit)
+			var inProgress gauge
+			for i := range parents {
+				must(t, l.Go(bg, func(ctx context.Context) {
+					inProgress.add(1)
+					defer inProgress.add(-1)
+					is(t, atmost.Yield(ctx, func(ctx context.Context) error {
+						return fanOuts[name](ctx, l, 2, func(context.Context) error { time.Sleep(time.Second); return nil })
+					}), nil)
+				}, atmost.Priority(i%3)))
+			}
+			must(t, l.Wait(bg))
+			if peak := inProgress.peak.Load(); peak > 5*limit {
+				t.Errorf("%d parents were in progress at once", peak)
+			}
+		})
+	}
+}
+
+func TestPromise10ACrawlerDrains(t *testing.T) {
+	for name, opts := range map[string]func(id int) []atmost.TaskOption{
+		"plain":   func(int) []atmost.TaskOption { return nil },
+		"Timeout": func(int) []atmost.TaskOption { return []atmost.TaskOption{atmost.Timeout(time.Hour)} },
+		"Unique":  func(id int) []atmost.TaskOption { return []atmost.TaskOption{atmost.Unique(strconv.Itoa(id))} },
+	} {
+		for _, addValue := range []bool{false, true} {
+			crawl := func(t *testing.T, ctx context.Context) int64 {
+				l := atmost.New(1, atmost.MaxWaiting(1, atmost.Block))
+				var visited atomic.Int64
+				var visit func(ctx context.Context, id int) error
+				visit = func(ctx context.Context, id int) error {
+					if addValue {
+						ctx = context.WithValue(ctx, contextKey{}, id)
+					}
+					return l.Go(ctx, func(ctx context.Context) {
+						if addValue {
+							equal[any](t, "value", ctx.Value(contextKey{}), id)
+						}
+						visited.Add(1)
+						time.Sleep(time.Second)
+						for child := 2 * id; child < min(2*id+2, 64); child++ {
+							_ = visit(ctx, child) // a refusal shows in the count
+						}
+					}, opts(id)...)
+				}
+				must(t, visit(ctx, 1))
+				must(t, l.Shutdown(bg))
+				return visited.Load()
+			}
+			bubble(t, fmt.Sprint(name, addValue), func(t *testing.T) {
+				equal(t, "visited", crawl(t, t.Context()), 63)
+				ctx, cancel := context.WithTimeout(bg, 9500*time.Millisecond)
+				defer cancel()
+				equal(t, "visited before the root was cancelled", crawl(t, ctx), 10)
+			})
+		}
+	}
+}
+
+func TestAGroupsTasksMayAddToIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := atmost.New(1, atmost.MaxWaiting(1, atmost.Block))
+		g := l.Group(bg)
+		g.Go(func(context.Context) error {
+			for range 10 {
+				g.Go(succeed)
+			}
+			return nil
+		})
+		synctest.Wait()
+		must(t, g.Wait())
+		equal(t, "succeeded", l.Stats().Succeeded, 11)
+	})
+}
+
+func TestAnEndedTaskHasNoPrivileges(t *testing.T) {
+	l := atmost.New(1)
+	var stale context.Context
+	must(t, l.Do(bg, func(ctx context.Context) error { stale = ctx; return nil }))
+	must(t, l.Shutdown(stale))
+	is(t, l.Go(stale, nothing), atmost.ErrClosed)
+}
+
+func TestYield(t *testing.T) {
+	t.Run("outside a task it calls fn", func(t *testing.T) {
+		is(t, atmost.Yield(bg, func(context.Context) error { return errBoom }), errBoom)
+	})
+	bubble(t, "returns only with its slots, even if cancelled or panicking", func(t *testing.T) {
+		l, s := atmost.New(2, atmost.PerKey(2)), newStopwatch()
+		ctx, cancel := context.WithCancel(bg)
+		must(t, l.Do(ctx, func(ctx context.Context) error {
+			recovered(func() {
+				_ = atmost.Yield(ctx, func(context.Context) error {
+					is(t, l.Go(bg, sleep(time.Second), atmost.Key("a")), nil)
+					equal(t, "yielded", l.Stats().Yielded, 1)
+					cancel()
+					panic(errBoom)
+				})
+			})
+			s.mark(ctx)
+			counts(t, l, 1, 0)
+			return nil
+		}, atmost.Key("a"), atmost.Weight(2)))
+		same(t, "resumed", s.all(), 1000)
+	})
+	bubble(t, "is not held by Pause, Rate, Clear or a limit below its weight", func(t *testing.T) {
+		l, begin := atmost.New(2, atmost.Rate(1, time.Hour)), time.Now()
+		must(t, l.Do(bg, func(ctx context.Context) error {
+			return atmost.Yield(ctx, func(context.Context) error {
+				l.Pause()
+				l.SetLimit(1)
+				l.Clear()
+				return nil
+			})
+		}, atmost.Weight(2)))
+		equal(t, "took", time.Since(begin), 0)
+	})
+	bubble(t, "nested and overlapping calls free the slot once", func(t *testing.T) {
+		l := atmost.New(1)
+		var g gauge
+		work := func(context.Context) error { g.busy(time.Second); return nil }
+		must(t, l.Do(bg, func(task context.Context) error {
+			var wg sync.WaitGroup
+			for range 5 {
+				wg.Go(func() {
+					is(t, atmost.Yield(task, func(ctx context.Context) error {
+						return atmost.Yield(ctx, func(context.Context) error {
+							return atmost.Yield(task, func(ctx context.Context) error { return l.Do(ctx, work) })
+						})
+					}), nil)
+				})
+			}
+			wg.Wait()
+			counts(t, l, 1, 0)
+			return nil
+		}))
+		equal(t, "peak", g.peak.Load(), 1)
+	})
+	for _, inside := range []time.Duration{1, time.Hour} {
+		bubble(t, "a task may end while its goroutine is yielding", func(t *testing.T) {
+			l := atmost.New(1)
+			var left <-chan error
+			must(t, l.Go(bg, func(ctx context.Context) {
+				left = async(func() error { return atmost.Yield(ctx, func(context.Context) error { time.Sleep(inside); return nil }) })
+				time.Sleep(time.Second)
+			}))
+			for range 3 {
+				must(t, l.Go(bg, sleep(time.Minute)))
+			}
+			time.Sleep(2 * time.Second)
+			counts(t, l, 1, 2)
+			must(t, <-left)
+			must(t, l.Wait(bg))
+		})
+	}
+	bubble(t, "frees the innermost limiter only", func(t *testing.T) {
+		outer, inner := atmost.New(1), atmost.New(1)
+		must(t, outer.Do(bg, func(ctx context.Context) error {
+			return inner.Do(ctx, func(ctx context.Context) error {
+				return atmost.Yield(ctx, func(context.Context) error {
+					counts(t, outer, 1, 0)
+					counts(t, inner, 0, 0)
+					return nil
+				})
+			})
+		}))
+	})
+}
