@@ -140,7 +140,10 @@ func TestWaitAndShutdown(t *testing.T) {
 func TestMisuseIsNamed(t *testing.T) {
 	l := atmost.New(2, atmost.PerKey(1))
 	acquire := func(opts ...atmost.TaskOption) any { _, err := l.Acquire(bg, opts...); return err }
-	mapped := func(opts ...atmost.MapOption) any { _, err := atmost.Map(bg, l, upTo(2), valued(succeed), opts...); return err }
+	mapped := func(opts ...atmost.MapOption) any {
+		_, err := atmost.Map(bg, l, upTo(2), valued(succeed), opts...)
+		return err
+	}
 	g := l.Group(bg)
 	g.Go(nil)
 	var noContext context.Context

@@ -81,8 +81,8 @@ func (s *stopwatch) failing(err error) func(context.Context) error {
 func TestRate(t *testing.T) {
 	bubble(t, "no burst at a window's edge, and no delay after idleness", func(t *testing.T) {
 		l, s := atmost.New(100, atmost.Rate(2, time.Second)), newStopwatch()
-		for _, gap := range []time.Duration{0, 900, 200, 0, 0, 9000, 0} {
-			time.Sleep(gap * time.Millisecond)
+		for _, gap := range []int{0, 900, 200, 0, 0, 9000, 0} {
+			time.Sleep(time.Duration(gap) * time.Millisecond)
 			must(t, l.Go(bg, s.mark))
 		}
 		must(t, l.Wait(bg))

@@ -80,7 +80,7 @@ func (l *Limiter) enter(tk *ticket, terms terms, invalid error, h *holder) (chan
 	}
 	l.catchUp()
 	free := single && l.slotIsFree()
-	if free && !(room && l.workersLag(tk)) {
+	if free && (!room || !l.workersLag(tk)) {
 		l.takeSlots(&l.unkeyed, 1)
 		l.begin(tk, &l.unkeyed, nil)
 		return nil, nil

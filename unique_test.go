@@ -112,7 +112,7 @@ func TestUnique(t *testing.T) {
 	})
 	bubble(t, "Goexit and Clear reach the joiners", func(t *testing.T) {
 		l := atmost.New(1)
-		atmost.Submit(bg, l, func(context.Context) (int, error) { time.Sleep(1); runtime.Goexit(); return 0, nil }, atmost.Unique("a"))
+		atmost.Submit(bg, l, func(context.Context) (int, error) { time.Sleep(time.Second); runtime.Goexit(); return 0, nil }, atmost.Unique("a"))
 		equal(t, "failed", errOf(unique(bg, l, 2)) != nil, true)
 		l.Pause()
 		unique(bg, l, 1)

@@ -94,7 +94,7 @@ func (h *holder) unyield(c *taskContext) {
 	l.schedule(t)
 	l.admit()
 	l.unlock()
-	<-answer
+	_ = <-answer // always nil
 }
 
 // resumed returns the slots that t has won to the task that it stands for.
