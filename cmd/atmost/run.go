@@ -1,0 +1,167 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"runtime"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/atmost/atmost/internal/joblist"
+	"github.com/atmost/atmost/internal/jobs"
+	"github.com/atmost/atmost/internal/list"
+	"github.com/atmost/atmost/internal/pipeline"
+	"github.com/atmost/atmost/internal/progress"
+	"github.com/atmost/atmost/internal/template"
+)
+
+func init() { commands = append(commands, newRunCommand) }
+
+type runFlags struct {
+	*common
+	given func(flag string) bool
+
+	files           []string
+	null            bool
+	perJob          int
+	replace, colsep string
+	script          string
+	tag, lineBuffer bool
+}
+
+func newRunCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "run [flags] [--] COMMAND [ARG...] [::: ITEM...]",
+		Short: "Run a command for each item, at most N at once",
+		Long: `Run a command for each item, at most N at once. Items are the lines of standard
+input or of -a FILE, or the words after :::. No shell is involved unless you
+give --shell, and an item is never run as code. Each job's output is printed
+whole when it ends.
+
+Placeholders, shown for the item dir/a.png. With none, the item is appended.
+  {}    dir/a.png     {/}   a.png     {//}  dir
+  {.}   dir/a         {/.}  a         {1}   the first column, with --colsep
+  {#}   the job's number              {%}   its slot, from 1 to -j
+
+Exit codes: 0 if every job succeeded, 1 if some failed, 2 if the run itself did.`,
+		Example: `  atmost run gzip ::: *.log
+  find . -name '*.png' -print0 | atmost run -0 -j 8 -- convert {} {.}.webp
+  atmost run --shell 'sort {} | uniq > {.}.sorted' ::: *.txt
+  atmost run -a hosts.txt -j 20 --tag --timeout 30s -- ssh {} uptime
+  atmost run -a videos.csv --colsep , --results done.jsonl -- ffmpeg -i {1} {2}`,
+		DisableFlagsInUseLine: true,
+	}
+	f := cmd.Flags()
+	f.SetInterspersed(false) // flags after the command are the command's
+	r := &runFlags{common: addCommonFlags(cmd, runtime.GOMAXPROCS(0), 0), given: f.Changed, perJob: 1}
+	f.VarP(count{&r.Jobs, 1}, "max-procs", "P", "the same as -j `N`")
+	f.StringArrayVarP(&r.files, "arg-file", "a", nil, "read the items from `FILE`")
+	f.BoolVarP(&r.null, "null", "0", false, "items end with NUL, as from find -print0")
+	f.VarP(count{&r.perJob, 0}, "max-args", "n", "give each job up to `N` items")
+	f.StringVarP(&r.replace, "replace", "I", "{}", "the `text` that stands for the item")
+	f.StringVar(&r.colsep, "colsep", "", "split items into columns at `SEP`, a character or a regular expression")
+	f.StringVar(&r.script, "shell", "", "run `SCRIPT` with sh, in place of a command")
+	f.BoolVar(&r.tag, "tag", false, "start each line of output with its item and a tab")
+	f.BoolVar(&r.lineBuffer, "line-buffer", false, "print each line as soon as it is whole")
+	f.BoolVar(&r.DryRun, "dry-run", false, "print the commands, and run nothing")
+	f.BoolP("no-run-if-empty", "r", true, "always so; accepted for the sake of xargs habits")
+	f.Lookup("no-run-if-empty").Hidden = true
+	cmd.RunE = func(_ *cobra.Command, args []string) error { return r.run(args) }
+	return cmd
+}
+
+func (r *runFlags) run(args []string) error {
+	words, groups, err := splitItems(args)
+	if err != nil {
+		return err
+	}
+	command, err := r.template(words, len(groups))
+	if err != nil {
+		return err
+	}
+	runner, err := jobs.New(command, r.console, jobs.Options{Tag: r.tag, LineBuffer: r.lineBuffer, DryRun: r.DryRun, Quiet: r.Quiet})
+	if err != nil {
+		return err
+	}
+	defer runner.Close()
+	work := runner.Work()
+	if err := r.readItems(&work, groups); err != nil {
+		return err
+	}
+	if r.DryRun { // it waits for no rate and takes no shared slot
+		r.KeepOrder, r.Retries, r.Options, r.extras = true, 0, nil, nil
+	}
+	return execute(r.common, work)
+}
+
+// splitItems separates the command from the groups of items that each ::: starts.
+func splitItems(args []string) (words []string, groups [][]string, err error) {
+	for _, arg := range args {
+		switch {
+		case slices.Contains([]string{"::::", ":::+", "::::+"}, arg):
+			return nil, nil, fmt.Errorf("%s is not supported; use -a FILE, with --colsep for several values a line", arg)
+		case arg == ":::":
+			groups = append(groups, nil)
+		case groups == nil:
+			words = append(words, arg)
+		default:
+			groups[len(groups)-1] = append(groups[len(groups)-1], arg)
+		}
+	}
+	return words, groups, nil
+}
+
+func (r *runFlags) template(words []string, groups int) (template.Template, error) {
+	opts := template.Options{Replace: r.replace, Values: max(groups, 1) * r.perJob}
+	if r.given("colsep") {
+		opts.Values = math.MaxInt
+	}
+	switch {
+	case r.replace == "":
+		return nil, errors.New("-I needs some text to stand for the item")
+	case r.given("shell") && len(words) > 0:
+		return nil, fmt.Errorf("--shell takes the whole script as one quoted word, but %q follows it", words[0])
+	case r.given("shell"):
+		return template.Script(r.script, opts)
+	case len(words) == 0:
+		return nil, errors.New("no command given (see 'atmost run --help')")
+	}
+	return template.Command(words, opts)
+}
+
+func (r *runFlags) readItems(work *pipeline.Work[joblist.Job], groups [][]string) (err error) {
+	var items joblist.Items
+	switch {
+	case len(r.files) > 1, len(r.files) == 1 && groups != nil:
+		return errors.New("items come from one -a FILE or from :::, not from several places")
+	case groups != nil:
+		items = joblist.Product(groups)
+	default:
+		src, err := list.Open(append(r.files, "-")[0])
+		if err != nil {
+			return err
+		}
+		if r.files == nil && progress.IsTerminal(os.Stdin) {
+			r.console.NoDisplay()
+			r.console.Say("reading items from the terminal, one a line; Ctrl-D ends the list")
+		}
+		items, work.List, work.Share = joblist.Read(src, r.null), src.Info, src.Share
+	}
+	if r.given("colsep") {
+		if items, err = joblist.Columns(items, r.colsep); err != nil {
+			return fmt.Errorf("--colsep: %w", err)
+		}
+	}
+	if r.Unique {
+		items, r.Unique = joblist.MarkRepeats(items), false
+	}
+	end := "\n"
+	if work.Null = r.null; r.null {
+		end = "\x00"
+	}
+	work.Items = joblist.Batch(items, r.perJob, end)
+	return nil
+}
