@@ -43,6 +43,11 @@ func New(command template.Template, console *progress.Console, opts Options) (r 
 		if r.path, err = process.Find(name); err != nil {
 			return nil, err
 		}
+		for _, name := range command.Calls() {
+			if err := process.FindInShell(r.path, name); err != nil {
+				return nil, err
+			}
+		}
 	}
 	r.processes, err = process.NewRunner()
 	return r, err

@@ -52,3 +52,12 @@ func Find(name string) (string, error) {
 	}
 	return "", fmt.Errorf("%w %q: %w", ErrCannotRun, name, err)
 }
+
+// FindInShell is Find for a command of a script, which may be built into the shell.
+func FindInShell(shell, name string) error {
+	_, err := Find(name)
+	if err != nil && exec.Command(shell, "-c", `command -v -- "$1"`, "sh", name).Run() == nil {
+		return nil
+	}
+	return err
+}

@@ -4,8 +4,6 @@ package process
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"io"
 	"os"
 	"runtime"
@@ -15,7 +13,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -36,6 +33,7 @@ type Runner struct {
 
 	mu      sync.Mutex
 	running map[*job]struct{}
+	left    chan struct{} // if not nil, closed when a job next leaves running
 }
 
 // NewRunner returns a Runner, which must be closed.
@@ -82,7 +80,7 @@ func (r *Runner) Run(ctx context.Context, path string, args []string, stdout, st
 		table:   &r.table,
 		writers: [2]io.Writer{stdout, stderr},
 	}
-	if err := r.start(j, path, args); err != nil {
+	if err := r.startWhenAble(ctx, j, path, args); err != nil {
 		return nil, startError(args[0], err)
 	}
 	defer r.forget(j)
@@ -94,66 +92,3 @@ var (
 	self     = strconv.Itoa(os.Getpid())
 	jobCount atomic.Uint64
 )
-
-func (r *Runner) start(j *job, path string, args []string) error {
-	var out, errs [2]int
-	if err := pipe(&out); err != nil {
-		return err
-	}
-	defer unix.Close(out[1])
-	if err := pipe(&errs); err != nil {
-		unix.Close(out[0])
-		return err
-	}
-	defer unix.Close(errs[1])
-	j.pipes = [2]unix.PollFd{{Fd: int32(out[0]), Events: unix.POLLIN}, {Fd: int32(errs[0]), Events: unix.POLLIN}}
-
-	r.starting.RLock()
-	defer r.starting.RUnlock()
-	attr := &syscall.ProcAttr{
-		Env:   append(slices.Clip(r.env), j.mark),
-		Files: []uintptr{r.null.Fd(), uintptr(out[1]), uintptr(errs[1])},
-	}
-	pid, err := forkExec(path, args, attr)
-	if errors.Is(err, unix.ENOEXEC) && isText(path) { // a script without #!, which shells and xargs give to sh
-		pid, err = forkExec("/bin/sh", append([]string{"sh", "--", path}, args[1:]...), attr)
-	}
-	if err != nil {
-		j.closePipes()
-		return err
-	}
-	j.pid = pid
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.running[j] = struct{}{}
-	return nil
-}
-
-func (r *Runner) forget(j *job) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	delete(r.running, j)
-}
-
-func isText(path string) bool {
-	f, err := os.Open(path)
-	if err != nil {
-		return false
-	}
-	defer f.Close()
-	head := make([]byte, 80)
-	n, _ := f.Read(head)
-	return !slices.Contains(head[:n], 0)
-}
-
-func startError(name string, err error) error {
-	switch {
-	case errors.Is(err, unix.E2BIG):
-		return errors.New("the arguments are too long for the system (Linux allows 131,071 bytes in one)")
-	case errors.Is(err, unix.ENOENT):
-		return fmt.Errorf("%w %q: it or the interpreter on its #! line is missing, or that line has a Windows ending", ErrCannotRun, name)
-	case errors.Is(err, unix.ENOEXEC), errors.Is(err, unix.EACCES):
-		return fmt.Errorf("%w %q: %w", ErrCannotRun, name, err)
-	}
-	return fmt.Errorf("cannot start %q: %w", name, err)
-}

@@ -19,6 +19,7 @@ type script struct {
 	pieces   []piece
 	sites    []site // of each piece that is a placeholder
 	usesArgs bool   // it reads $1 or $@ itself
+	calls    []string
 }
 
 // While a script is parsed, piece i is the private-use character firstMark+i,
@@ -42,6 +43,7 @@ func Script(text string, opts Options) (Template, error) {
 	if len(file.Stmts) == 0 {
 		return nil, errors.New("the script is empty")
 	}
+	s.calls = firstCalls(file.Stmts[0])
 	if !s.usesArgs && !slices.ContainsFunc(s.sites, func(at site) bool { return at.use != unused }) {
 		last := lastCommand(file.Stmts[len(file.Stmts)-1])
 		if last == nil {
@@ -57,6 +59,27 @@ func Script(text string, opts Options) (Template, error) {
 		}
 	}
 	return s, scan.err()
+}
+
+var plainName = regexp.MustCompile(`^[\w./+-]+$`)
+
+// firstCalls returns the commands that stmt runs before it could have defined
+// them, changed PATH or the folder, or provided for their absence.
+func firstCalls(stmt *syntax.Stmt) []string {
+	switch cmd := stmt.Cmd.(type) {
+	case *syntax.BinaryCmd:
+		switch cmd.Op {
+		case syntax.AndStmt:
+			return firstCalls(cmd.X)
+		case syntax.Pipe:
+			return append(firstCalls(cmd.X), firstCalls(cmd.Y)...)
+		}
+	case *syntax.CallExpr:
+		if len(cmd.Assigns) == 0 && plainName.MatchString(cmd.Args[0].Lit()) {
+			return []string{cmd.Args[0].Lit()}
+		}
+	}
+	return nil
 }
 
 // lastCommand returns the simple command that stmt ends with, or nil.
@@ -115,7 +138,8 @@ func (s *script) parse() (*syntax.File, error) {
 	return file, nil
 }
 
-func (*script) Program() string { return "sh" }
+func (*script) Program() string   { return "sh" }
+func (s *script) Calls() []string { return s.calls }
 
 // In arithmetic, bash runs the command in a value such as a[$(command)].
 var wholeNumber = regexp.MustCompile(`^[-+]?[0-9]+$`)

@@ -6,8 +6,6 @@ import (
 	"strings"
 )
 
-var posixShells = []string{"sh", "ash", "bash", "csh", "dash", "fish", "ksh", "mksh", "rbash", "tcsh", "yash", "zsh"}
-
 // shellScripts yields the index of each argument that a shell named earlier in
 // args would read as code. The shell may stand anywhere, as it does after sudo,
 // env or docker run.
@@ -30,20 +28,22 @@ func programName(path string) string {
 
 // scriptOf returns the range of args that is program's script.
 func scriptOf(program string, args []string) (from, to int) {
-	after := func(flags ...string) int {
-		return 1 + slices.IndexFunc(args, func(arg string) bool { return slices.Contains(flags, strings.ToLower(arg)) })
+	after := func(flags ...string) int { // past the end if there is none
+		if i := slices.IndexFunc(args, func(arg string) bool { return slices.Contains(flags, strings.ToLower(arg)) }); i >= 0 {
+			return i + 1
+		}
+		return len(args)
 	}
-	switch {
-	case slices.Contains(posixShells, program):
+	switch program {
+	case "sh", "ash", "bash", "csh", "dash", "fish", "ksh", "mksh", "rbash", "tcsh", "yash", "zsh":
 		return posixScript(args)
-	case program == "su", program == "runuser", program == "flock":
-		if i := after("-c", "-lc", "--command"); i > 0 {
-			return i, min(i+1, len(args))
-		}
-	case program == "cmd", program == "powershell", program == "pwsh":
-		if i := after("/c", "/k", "-c", "-command"); i > 0 {
-			return i, len(args)
-		}
+	case "su", "runuser":
+		from = after("-c", "-lc", "--command")
+		return from, min(from+1, len(args))
+	case "cmd":
+		return after("/c", "/k"), len(args)
+	case "powershell", "pwsh":
+		return after("-c", "-command"), len(args)
 	}
 	return 0, 0
 }

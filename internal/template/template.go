@@ -35,6 +35,8 @@ type Job struct {
 type Template interface {
 	// Program returns what every job runs, or "" if that depends on the job.
 	Program() string
+	// Calls returns the commands that a script is sure to start with.
+	Calls() []string
 	// Expand returns the job's program and arguments.
 	Expand(Job) ([]string, error)
 }
@@ -88,6 +90,8 @@ func (c command) Program() string {
 	}
 	return c[0][0].text
 }
+
+func (command) Calls() []string { return nil }
 
 // Expand treats several values as a shell does "$@": each is an argument, and
 // adjoining text joins the first and the last.

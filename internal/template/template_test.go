@@ -50,6 +50,7 @@ func TestExpand(t *testing.T) {
 		{"x|{}", "@", "a", "x|{}|a"},
 		{"./{}|x", "", "a", "./a|x"},
 		{`sh|-c|echo "${1}" ${#}|sh|{}`, "", "a", `sh|-c|echo "${1}" ${#}|sh|a`},
+		{"go|run|./cmd|-c|{}", "", "a", "go|run|./cmd|-c|a"},
 		{"sh|{}|-c|{}", "", "a", "sh|a|-c|a"},
 		{"x|{}|{.}.o|--in={}|{//}", "", "-file.c", "x|./-file.c|./-file.o|--in=-file.c|."},
 		{"x|{/}", "", "d/-file", "x|./-file"},
