@@ -8,10 +8,16 @@ require (
 	github.com/destel/rill v0.9.0
 	github.com/gammazero/workerpool v1.3.0
 	github.com/panjf2000/ants/v2 v2.12.1
+	github.com/redis/go-redis/v9 v9.24.1
 	github.com/atmost/atmost v0.0.0
 	github.com/sourcegraph/conc v0.3.0
 	golang.org/x/sync v0.25.0
 	golang.org/x/time v0.14.0
+)
+
+require (
+	github.com/cespare/xxhash/v2 v2.3.0 // indirect
+	golang.org/x/sys v0.51.0 // indirect
 )
 
 require (

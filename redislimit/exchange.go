@@ -166,7 +166,7 @@ func (m *member) suffer(now time.Time, err error) {
 	m.retryAt = now.Add(wait - rand.N(wait/2))
 
 	// Waiting cures neither a closed client nor a mistake in the set-up.
-	hopeless := errors.Is(err, redis.ErrClosed) || !m.served && isRefusal(err)
+	hopeless := errors.Is(err, redis.ErrClosed) || !m.served && errors.Is(m.outage, ErrSetup)
 	if hopeless {
 		m.failWhere(m.outage, func(c claim) bool { return !c.held })
 	}

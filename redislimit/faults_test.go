@@ -91,7 +91,7 @@ func TestNothingStartsWhileTheServerIsDown(t *testing.T) {
 	l := f.limiter(2)
 	waiter := ask(t, l)
 	eventually(t, "the outage shows", func() bool { return l.Stats().Outage != nil })
-	contains(t, l.Stats().Outage, `shared limit "test"`, f.Addr)
+	contains(t, l.Stats().Outage, `limit "test"`, f.Addr)
 	waiter.stillWaits()
 
 	err := l.Do(patient(t), succeed, atmost.NoWait())
@@ -117,7 +117,7 @@ func TestWaitDoesNotOutwaitAnOutage(t *testing.T) {
 	slot.Release()
 	must(t, l.Wait(patient(t)))
 	l.SetLimit(2)
-	contains(t, l.Wait(patient(t)), `shared limit "test"`)
+	contains(t, l.Wait(patient(t)), `limit "test"`)
 }
 
 func TestHoldersRegisterAgainAfterARestart(t *testing.T) {

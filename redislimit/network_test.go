@@ -166,7 +166,7 @@ func TestAHolderThatIsCutOffIsCancelledBeforeItsSlotGoes(t *testing.T) {
 			_, err := task.Wait(patient(t))
 			is(t, err, atmost.ErrLeaseLost)
 			is(t, err, context.Canceled)
-			contains(t, err, "not renewed for", `shared limit "test"`)
+			contains(t, err, "not renewed for", `limit "test"`)
 
 			proxy.Set(nil)
 			slot.Release()
@@ -306,7 +306,9 @@ func TestAMistakeInTheSetUpFailsAtOnceAndWritesNothing(t *testing.T) {
 		"nowrite": "may not run HSET", "nokey": "NOPERM",
 	} {
 		l := f.limiterOn(&redis.Options{Addr: f.Addr, Username: user, Password: "secret"}, 1)
-		contains(t, ask(t, l).result(), want)
+		err := ask(t, l).result()
+		is(t, err, redislimit.ErrSetup)
+		contains(t, err, want)
 		f.finish(l)
 	}
 	for _, foreign := range []func() error{

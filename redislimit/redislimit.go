@@ -17,6 +17,8 @@ package redislimit
 
 import (
 	"crypto/rand"
+	"crypto/tls"
+	"errors"
 	"fmt"
 	"net/url"
 	"os"
@@ -27,10 +29,10 @@ import (
 	"github.com/atmost/atmost"
 )
 
-const (
-	defaultLease  = 15 * time.Second
-	shortestLease = 100 * time.Millisecond
-)
+// DefaultLease applies unless [Lease] is given.
+const DefaultLease = 15 * time.Second
+
+const shortestLease = 100 * time.Millisecond
 
 // A Backend is a named limit on a server, for [atmost.Shared].
 // It is safe for concurrent use, and needs no closing.
@@ -45,9 +47,9 @@ type Backend struct {
 // An Option configures a [Backend].
 type Option struct{ apply func(*Backend) }
 
-// Lease sets how long the slots of a process that has died stay taken. The
-// default is 15 s. A process renews five times in that period, and cancels its
-// tasks when two thirds of it have passed without a renewal.
+// Lease sets how long the slots of a process that has died stay taken. A
+// process renews five times in that period, and cancels its tasks when two
+// thirds of it have passed without a renewal. [New] panics if d is below 100 ms.
 func Lease(d time.Duration) Option {
 	return Option{func(b *Backend) {
 		if d < shortestLease {
@@ -61,7 +63,7 @@ func Lease(d time.Duration) Option {
 // It panics if client is nil or name is empty.
 func New(client redis.UniversalClient, name string, opts ...Option) *Backend {
 	if client == nil || name == "" {
-		panic(fmt.Errorf("redislimit: New needs a client and a name, got %v and %q", client, name))
+		panic(errors.New("redislimit: New needs a client and a name"))
 	}
 	host, _ := os.Hostname() // the process ID alone will do
 	b := &Backend{
@@ -70,7 +72,7 @@ func New(client redis.UniversalClient, name string, opts ...Option) *Backend {
 		// The braces keep the key and its channels on one node of a Cluster.
 		key:   "atmost:{" + url.PathEscape(name) + "}",
 		label: fmt.Sprintf("%s:%d", host, os.Getpid()),
-		lease: defaultLease,
+		lease: DefaultLease,
 	}
 	for _, o := range opts {
 		if o.apply != nil {
@@ -85,6 +87,18 @@ func (b *Backend) Join(limits atmost.Limits, wake func()) atmost.Member {
 	return &member{Backend: b, id: rand.Text()[:16], terms: termsOf(limits), wake: wake}
 }
 
+// ErrSetup marks an error that waiting will not cure: a wrong password, a
+// missing right, an untrusted certificate, a database that does not exist, or
+// a key that holds other data. Until a limiter has been served once, its
+// waiting tasks fail with it. Later it counts as an outage.
+var ErrSetup = errors.New("wrong set-up")
+
+// explain says which limit err is about, and marks it if it is an ErrSetup.
 func (b *Backend) explain(err error) error {
-	return fmt.Errorf("shared limit %q: %w", b.name, err)
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	if untrusted || redis.IsAuthError(err) || redis.IsPermissionError(err) ||
+		redis.HasErrorPrefix(err, "WRONGTYPE") || redis.HasErrorPrefix(err, "DB index") {
+		err = fmt.Errorf("%w: %w", ErrSetup, err)
+	}
+	return fmt.Errorf("Redis limit %q: %w", b.name, err) //nolint:staticcheck // a proper name
 }

@@ -18,6 +18,7 @@ local function queue(run, member)
   else
     enlist(member, QUEUE, run, run.granted < run.cleared)
     enlist(state, LINE, member, member.queue and not member.deaf)
+    member.heavy = member.queue and get(member.queue).weight > 1 or nil
   end
 end
 
@@ -124,13 +125,11 @@ end
 -- the shares when tasks differ in length, and saves a message. A heavy claim
 -- neither loses its turn nor jumps one, and it blocks the line until it fits.
 local function schedule(caller, freed)
-  while state.resumed or state.line do
+  while (state.resumed or state.line) and state.used < limitInForce() do
     local turn = not state.resumed and get(state.line)
-    local run = get(state.resumed or turn.queue)
-    if turn and freed > 0 and caller.queue and caller.held < turn.held
-        and run.weight == 1 and get(caller.queue).weight == 1 then
-      run, freed = get(caller.queue), freed - 1
-    end
+    local keeps = turn and freed > 0 and caller.queue and caller.held < turn.held and not (caller.heavy or turn.heavy)
+    local run = get(state.resumed or keeps and caller.queue or turn.queue)
+    if keeps then freed = freed - 1 end
     if not turnAway(run) then
       local member = get(run.member)
       if now < state.graceUntil then return member, state.graceUntil end

@@ -142,8 +142,3 @@ func parseNews(text string) (n news, err error) {
 	}
 	return n, nil
 }
-
-// isRefusal reports whether the server answered that it will not serve this client.
-func isRefusal(err error) bool {
-	return redis.IsAuthError(err) || redis.IsPermissionError(err) || redis.HasErrorPrefix(err, "WRONGTYPE")
-}

@@ -1,0 +1,110 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
+	"github.com/spf13/cobra"
+
+	"github.com/atmost/atmost"
+	"github.com/atmost/atmost/internal/pipeline"
+	"github.com/atmost/atmost/redislimit"
+)
+
+const (
+	sharedVariable = "ATMOST_SHARED"
+
+	// shortestLease leaves a job the time to be ended, in the lease's last third.
+	shortestLease = 9 * time.Second
+)
+
+func init() { limiterFlags = append(limiterFlags, addSharedFlags) }
+
+func addSharedFlags(cmd *cobra.Command) func(*pipeline.Settings) error {
+	s := addSharing(cmd)
+	cmd.Flags().Var((*seconds)(&s.lease), "lease", "a dead process's shared slots come back after this `time`")
+	return func(settings *pipeline.Settings) error {
+		if f := cmd.Flags(); s.address() == "" && !f.Changed("shared") && !f.Changed("name") && !f.Changed("lease") {
+			return nil
+		}
+		backend, _, err := s.open()
+		if errors.Is(err, redislimit.ErrSetup) || backend == nil {
+			return err
+		}
+		// A server that is down is waited for, as it would be later on.
+		settings.Options = append(settings.Options, atmost.Shared(backend))
+		return nil
+	}
+}
+
+// sharing holds the flags that say which shared limit is meant.
+type sharing struct {
+	cmd       *cobra.Command
+	url, name string
+	lease     time.Duration
+}
+
+func addSharing(cmd *cobra.Command) *sharing {
+	s := &sharing{cmd: cmd, lease: redislimit.DefaultLease}
+	cmd.Flags().StringVar(&s.url, "shared", "", "the Redis `URL` of a limit that processes share (or set "+sharedVariable+")")
+	cmd.Flags().StringVar(&s.name, "name", "", "the `NAME` of that limit")
+	return s
+}
+
+func (s *sharing) address() string {
+	if s.cmd.Flags().Changed("shared") {
+		return s.url
+	}
+	return os.Getenv(sharedVariable)
+}
+
+// open makes the backend and asks for its status. The backend is nil if the
+// flags are at fault.
+func (s *sharing) open() (*redislimit.Backend, redislimit.Status, error) {
+	source := sharedVariable
+	if s.cmd.Flags().Changed("shared") {
+		source = "--shared"
+	}
+	server, err := parseServer(s.address())
+	switch {
+	case s.address() == "":
+		err = errors.New("a shared limit needs a server: give --shared redis://HOST, or set " + sharedVariable)
+	case err != nil:
+		err = fmt.Errorf("%s: %w", source, err)
+	case s.name == "":
+		err = fmt.Errorf("%s needs --name, to say which limit is shared", source)
+	case s.lease < shortestLease:
+		err = fmt.Errorf("--lease must be at least %v", shortestLease)
+	}
+	if err != nil {
+		return nil, redislimit.Status{}, err
+	}
+	logging.Disable() // go-redis would print over the display
+	backend, status, err := s.connect(server)
+	if _, moved := redis.IsMovedError(err); moved {
+		server.cluster = true
+		return s.connect(server)
+	}
+	return backend, status, err
+}
+
+func (s *sharing) connect(server *server) (*redislimit.Backend, redislimit.Status, error) {
+	client, err := server.client()
+	if err != nil {
+		return nil, redislimit.Status{}, fmt.Errorf("the URL of the shared limit: %w", err)
+	}
+	backend := redislimit.New(client, s.name, redislimit.Lease(s.lease))
+	ctx, cancel := withPatience()
+	defer cancel()
+	status, err := backend.Status(ctx)
+	return backend, status, err
+}
+
+func withPatience() (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.Background(), 5*time.Second)
+}
