@@ -52,6 +52,9 @@ func (l *Limiter) conclude(t *task, o *outcome) (again bool) {
 	t.blameLease(o)
 	l.closeAttempt(t, o.err)
 	free := l.noteEnded(t, o)
+	if o.throttle != nil {
+		l.withdrawClaimsOf(t.lane) // they were admitted on what was known before
+	}
 	wanted := !t.abandoned && (t.ctx.Err() == nil || t.joiners.len > 0)
 	if o.err == nil || o.final || !wanted || !free && t.spent >= t.retries {
 		l.share(t, o)

@@ -12,6 +12,7 @@ type lane struct {
 	tasks line[task]
 	place place[lane] // in the limiter's ready or held
 	pace
+	storePause instant // the end of a pause that a Shared store has reported, or 0
 
 	key  string
 	rest link[lane] // in the limiter's dormant
@@ -71,6 +72,9 @@ func (l *Limiter) review(k *lane) {
 func (l *Limiter) holdOn(k *lane, t *task) (Reason, instant) {
 	if l.perKey > 0 && k.key != "" && t.weight > l.perKey-k.used {
 		return HeldByKey, 0
+	}
+	if k.storePause != 0 && !t.resumes && k.storePause > l.now() {
+		return HeldByThrottle, k.storePause
 	}
 	return l.feedbackHold(k, t)
 }

@@ -85,11 +85,9 @@ func (l *Limiter) shareLimit(n int) {
 	}
 }
 
-// sharePause is for a key that has just been paused here.
 func (l *Limiter) sharePause(key string, d time.Duration) {
 	if l.member != nil {
 		l.changes.Pauses = append(l.changes.Pauses, KeyPause{key, d})
-		l.withdrawClaimsOf(l.laneOf(key))
 	}
 }
 
@@ -188,13 +186,16 @@ func (l *Limiter) hear() {
 			l.cancelled(t)
 		default:
 			l.endClaim(t)
+			t.departure.at = l.now() // the wait for the store is not the downstream's latency
 			l.start(t)
 		}
 	}
 	for _, p := range r.Pauses {
-		l.pauseLane(l.laneOf(p.Key), p.For)
+		k := l.laneOf(p.Key)
+		k.storePause = after(l.now(), p.For)
+		l.withdrawClaimsOf(k)
+		l.review(k)
 	}
-	l.changes.Pauses = nil // the store knows
 	l.admit()
 }
 

@@ -20,7 +20,7 @@ const (
 	sharedVariable = "ATMOST_SHARED"
 
 	// shortestLease leaves a job the time to be ended, in the lease's last third.
-	shortestLease = 9 * time.Second
+	shortestLease = 6 * time.Second
 )
 
 func init() { limiterFlags = append(limiterFlags, addSharedFlags) }

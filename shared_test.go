@@ -1,0 +1,198 @@
+package atmost_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/atmost/atmost"
+)
+
+// A store is a Backend for one limiter, whose decisions the test makes.
+// Package redislimit tests the real one.
+type store struct {
+	wake func()
+	sent func() // if not nil, is started after each Send
+
+	mu      sync.Mutex
+	waiting []atmost.Claim
+	held    []atmost.Claim
+	pauses  []atmost.KeyPause
+	report  atmost.Report
+}
+
+func (s *store) Join(_ atmost.Limits, wake func()) atmost.Member {
+	s.wake = wake
+	return s
+}
+
+func (s *store) Send(c atmost.Changes) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	released := func(claim atmost.Claim) bool { return slices.Contains(c.Releases, claim.ID) }
+	s.waiting = slices.DeleteFunc(append(s.waiting, c.Claims...), released)
+	s.held = slices.DeleteFunc(s.held, released)
+	s.pauses = append(s.pauses, c.Pauses...)
+	if s.sent != nil {
+		go s.sent()
+	}
+}
+
+func (s *store) Receive() atmost.Report {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	r := s.report
+	s.report = atmost.Report{Outage: r.Outage}
+	return r
+}
+
+func (s *store) Flush(context.Context) error { return nil }
+
+func (s *store) decide(fn func(*atmost.Report)) {
+	s.mu.Lock()
+	fn(&s.report)
+	s.mu.Unlock()
+	s.wake()
+}
+
+func (s *store) grantFirst(r *atmost.Report) {
+	r.Granted = append(r.Granted, s.waiting[0].ID)
+	s.held, s.waiting = append(s.held, s.waiting[0]), s.waiting[1:]
+}
+
+// keys returns those of the waiting claims, once nothing moves.
+func (s *store) keys() (keys []string) {
+	synctest.Wait()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, c := range s.waiting {
+		keys = append(keys, c.Key)
+	}
+	return keys
+}
+
+func TestShared(t *testing.T) {
+	bubble(t, "a parked claim makes room for another key", func(t *testing.T) {
+		s := &store{}
+		l := atmost.New(1, atmost.Shared(s), atmost.PerKey(1))
+		for _, key := range []string{"a", "a", "b"} {
+			must(t, l.Go(bg, nothing, atmost.Key(key)))
+		}
+		same(t, "claims", s.keys(), "a")
+		s.decide(func(r *atmost.Report) { r.Parked = []uint64{s.waiting[0].ID} })
+		same(t, "claims", s.keys(), "a", "b")
+		counts(t, l, 0, 3)
+		l.Clear()
+		same(t, "claims", s.keys())
+	})
+
+	for name, option := range map[string]atmost.Option{"fixed": {}, "Adaptive": atmost.Adaptive()} {
+		bubble(t, "another's pause holds a key: "+name, func(t *testing.T) {
+			s := &store{}
+			l := atmost.New(2, atmost.Shared(s), option)
+			must(t, l.Go(bg, nothing, atmost.Key("a")))
+			s.decide(func(r *atmost.Report) { r.Pauses = []atmost.KeyPause{{Key: "a", For: time.Minute}} })
+			time.Sleep(time.Minute - 1)
+			same(t, "claims", s.keys())
+			equal(t, "why", l.Stats().Held, atmost.HeldByThrottle)
+			time.Sleep(1)
+			same(t, "claims", s.keys(), "a")
+			same(t, "pauses sent back", s.pauses)
+			l.Clear()
+		})
+
+		bubble(t, "a throttle is passed on, and withdraws its key's claims: "+name, func(t *testing.T) {
+			s := &store{}
+			l := atmost.New(2, atmost.Shared(s), option)
+			atmost.Submit(bg, l, func(context.Context) (int, error) { return 0, atmost.Throttled(errBoom, time.Minute) })
+			must(t, l.Go(bg, nothing))
+			same(t, "claims", s.keys(), "", "")
+			s.decide(s.grantFirst)
+			same(t, "claims", s.keys())
+			same(t, "pauses", s.pauses, atmost.KeyPause{For: time.Minute})
+			l.Clear()
+		})
+	}
+
+	bubble(t, "a lost lease cancels the task, which is retried under a new one", func(t *testing.T) {
+		s := &store{}
+		l := atmost.New(1, atmost.Shared(s))
+		f := atmost.Submit(bg, l, func(ctx context.Context) (int, error) {
+			<-ctx.Done()
+			is(t, context.Cause(ctx), atmost.ErrLeaseLost)
+			return 0, ctx.Err()
+		}, atmost.Retry(1))
+		for range 2 {
+			time.Sleep(time.Minute)
+			s.decide(s.grantFirst)
+			counts(t, l, 1, 0)
+			s.decide(func(r *atmost.Report) { r.Failed = []atmost.Failure{{ID: s.held[0].ID, Err: atmost.ErrLeaseLost}} })
+		}
+		equal(t, "error", errOf(f).Error(), "context canceled: "+atmost.ErrLeaseLost.Error())
+		is(t, errOf(f), atmost.ErrLeaseLost)
+	})
+
+	bubble(t, "a grant whose lease is already lost starts nothing", func(t *testing.T) {
+		s := &store{}
+		l := atmost.New(1, atmost.Shared(s))
+		must(t, l.Go(bg, nothing))
+		s.decide(func(r *atmost.Report) {
+			s.grantFirst(r)
+			r.Failed = []atmost.Failure{{ID: s.held[0].ID, Err: atmost.ErrLeaseLost}}
+		})
+		same(t, "claims", s.keys(), "")
+		equal(t, "started", l.Stats().Started, 0)
+		l.Clear()
+	})
+}
+
+// vex grants claims in order within limit, and makes trouble at random.
+func (s *store) vex(r *atmost.Report, rng *rand.Rand, limit int) {
+	for len(s.waiting) > 0 {
+		first, used := s.waiting[0], 0
+		for _, c := range s.held {
+			used += c.Weight
+		}
+		switch trouble := rng.IntN(30); {
+		case trouble == 0:
+			r.Parked = append(r.Parked, s.waiting[len(s.waiting)-1].ID)
+		case trouble == 1:
+			r.Pauses = append(r.Pauses, atmost.KeyPause{Key: first.Key, For: time.Second})
+		case trouble == 2 && used > 0:
+			r.Failed = append(r.Failed, atmost.Failure{ID: s.held[0].ID, Err: atmost.ErrLeaseLost})
+		case trouble == 3 && !first.Resumed:
+			r.Failed = append(r.Failed, atmost.Failure{ID: first.ID, Err: errors.New("refused")})
+		case used+first.Weight > limit:
+			return
+		default:
+			s.grantFirst(r)
+		}
+	}
+}
+
+func TestRandomMixesWithASharedStore(t *testing.T) {
+	for seed := range uint64(*seeds / 2) {
+		bubble(t, fmt.Sprint("seed ", seed), func(t *testing.T) {
+			rng, storeRNG := rand.New(rand.NewPCG(seed, 0)), rand.New(rand.NewPCG(seed, 1))
+			c, s := &chaos{t: t, tick: time.Second, flood: 20, ceiling: 5}, &store{}
+			s.sent = func() { s.decide(func(r *atmost.Report) { s.vex(r, storeRNG, c.ceiling) }) }
+			opts := []atmost.Option{atmost.Shared(s), atmost.PerKey(chaosPerKey), atmost.Observe(c.observe), {}, {}}
+			if seed%2 == 0 {
+				opts[3] = atmost.MaxWaiting(rng.IntN(40), atmost.Overflow(rng.IntN(3)))
+			}
+			if seed%3 == 0 {
+				opts[4] = atmost.Adaptive()
+			}
+			c.l = atmost.New(c.ceiling, opts...)
+			c.storm(rng, 25)
+			same(t, "claims that wait", s.keys())
+			same(t, "claims that are held", s.held)
+		})
+	}
+}
