@@ -26,10 +26,16 @@ var (
 	ErrReplaced = errors.New("atmost: replaced by a newer task of the same name")
 )
 
+// These match the errors that [Throttled] and [Final] have marked, for
+// [errors.Is].
+var (
+	ErrThrottled = errors.New("atmost: throttled")
+	ErrFinal     = errors.New("atmost: not to be retried")
+)
+
 var (
 	errGoexit     = errors.New("atmost: the task called runtime.Goexit")
 	errNilContext = misuse("the context is nil")
-	errThrottled  = errors.New("atmost: throttled")
 )
 
 // misuse describes a mistake in the calling program.
@@ -60,7 +66,7 @@ func (e *PanicError) Unwrap() error {
 // [Adaptive], the limiter also slows down, and the retry is free.
 func Throttled(err error, wait time.Duration) error {
 	if err == nil {
-		err = errThrottled
+		err = ErrThrottled
 	}
 	return &throttledError{wrapped{err}, max(wait, 0)}
 }
@@ -83,6 +89,9 @@ type (
 )
 
 func (w wrapped) Unwrap() error { return w.error }
+
+func (*finalError) Is(target error) bool     { return target == ErrFinal }
+func (*throttledError) Is(target error) bool { return target == ErrThrottled }
 
 // An outcome is how an attempt ended. It is worked out before the lock is
 // taken, because looking inside an error runs the user's code.

@@ -70,8 +70,9 @@ func (o *outputs) record(k results.Key, fields record.Fields, old results.Place)
 	return 0, o.printer.print(fields)
 }
 
-// close skips the slow work of tidying unless there is time for it.
-func (o *outputs) close(leisurely, sorted bool) error {
+// close skips the slow work of tidying unless there is time for it. began says
+// that the run got as far as reading its list.
+func (o *outputs) close(began, leisurely, sorted bool) error {
 	var err error
 	switch {
 	case o.printer != nil:
@@ -81,7 +82,7 @@ func (o *outputs) close(leisurely, sorted bool) error {
 	case o.results != nil:
 		err = o.results.Close()
 	}
-	return cmp.Or(err, o.failed.close(leisurely))
+	return cmp.Or(err, o.failed.close(began))
 }
 
 // A printer writes records to standard output within printDelay, in one write
@@ -165,12 +166,12 @@ func (l *failedList) add(text, mark string) error {
 	return err
 }
 
-func (l *failedList) close(complete bool) error {
+func (l *failedList) close(began bool) error {
 	if l == nil {
 		return nil
 	}
 	var err error
-	if complete && !l.begun {
+	if began && !l.begun {
 		err = l.begin()
 	}
 	return cmp.Or(err, l.file.Close())

@@ -49,6 +49,7 @@ type entry[T any] struct {
 	key      results.Key
 	place    results.Place // of its latest record
 	attempts int32
+	faults   int32 // attempts that are sure to have spent a retry
 	finished bool
 	last     *ending // nil if it has nothing to record
 	next     *entry[T]
@@ -241,7 +242,14 @@ func (r *run[T]) attempt(ctx context.Context, e *entry[T]) (struct{}, error) {
 
 // isLast reports whether an attempt that failed with err is sure to be the last.
 func (r *run[T]) isLast(e *entry[T], err error) bool {
-	return e.Key == "" && int(e.attempts) > r.Retries
+	if errors.Is(err, atmost.ErrFinal) {
+		return true
+	}
+	if errors.Is(err, atmost.ErrThrottled) {
+		return false // the retry may be free
+	}
+	e.faults++
+	return int(e.faults) > r.Retries
 }
 
 // failed keeps a failed attempt, since only the limiter knows whether it is the
@@ -416,5 +424,6 @@ func (r *run[T]) close() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.closed = true
-	r.fail(r.out.close(!r.aborted() && !r.DryRun, r.KeepOrder && !r.ordered))
+	began := r.counts.Read.Load() > 0 || r.counts.AllRead.Load()
+	r.fail(r.out.close(began, !r.aborted() && !r.DryRun, r.KeepOrder && !r.ordered))
 }
