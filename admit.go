@@ -11,6 +11,7 @@ var errStarted = errors.New("atmost: started")
 // schedule gives t a place at the back of its line, or among the delayed if it
 // is not yet due.
 func (l *Limiter) schedule(t *task) {
+	l.last = nil
 	if t.due != 0 && t.due > l.now() {
 		t.state = delayed
 		t.place.rank = rank{order: int64(t.due)}
@@ -22,7 +23,6 @@ func (l *Limiter) schedule(t *task) {
 		return
 	}
 	l.order++
-	l.last = nil
 	l.lineUp(t, l.order)
 }
 

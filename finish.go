@@ -162,15 +162,12 @@ func (l *Limiter) unregister(t *task) {
 	t.state = ended
 	l.unwatch(t)
 	l.forgetDebounce(t)
-	if wasJoiner {
-		return
+	if !wasJoiner {
+		if t.unique != "" {
+			l.succeed(t)
+		}
+		t.lane.members--
+		l.review(t.lane)
 	}
-	if t.unique != "" {
-		l.succeed(t)
-	}
-	t.lane.members--
-	l.review(t.lane)
-	if t.record == nil {
-		l.recycleTask(t)
-	}
+	l.recycleTask(t)
 }

@@ -83,7 +83,7 @@ func (r *recipe[In]) task(item In) (*task, error) {
 	if r.plain {
 		return nil, nil
 	}
-	t := &task{spec: r.common}
+	t := newRecord(&r.common)
 	for _, fn := range r.perItem {
 		if err := t.add(r.call, fn(item)); err != nil {
 			return nil, err

@@ -49,6 +49,7 @@ type Limiter struct {
 	express   *task
 	window    *window // on the express
 	spareTask *task
+	spent     *task // records for unlock to recycle
 
 	lanes   index[string, *lane]
 	dormant list[lane] // idle lanes that feedback remembers, least recently used first
@@ -59,8 +60,9 @@ type Limiter struct {
 	rateDue instant    // when the rates allow the next start, if that is all it waits for
 	alarm   alarm
 
-	watches    index[<-chan struct{}, *watch]
-	spareWatch *watch
+	watches     index[<-chan struct{}, *watch]
+	spareWatch  *watch
+	lastWatched <-chan struct{} // only ever compared
 
 	leaders   index[string, *task] // by Unique name
 	joined    int                  // tasks that have joined a leader
@@ -118,14 +120,15 @@ func (l *Limiter) unlock() {
 	if start {
 		l.starting = true
 	}
-	outbox := l.outbox
-	if outbox != nil {
-		l.outbox = nil
+	outbox, spent := l.outbox, l.spent
+	if outbox != nil || spent != nil {
+		l.outbox, l.spent = nil, nil
 	}
 	l.mu.Unlock()
 	if start {
 		go l.worker()
 	}
+	blank(spent)
 	if outbox != nil {
 		l.deliver(outbox)
 	}

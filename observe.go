@@ -116,7 +116,9 @@ func (l *Limiter) deliver(tasks []*task) {
 			}
 			l.mu.Lock()
 		}
-		t.delivering = false
+		if t.delivering = false; t.state == ended {
+			l.recycleTask(t)
+		}
 		l.chores--
 	}
 	l.unlock()

@@ -8,7 +8,7 @@ type ring[T any] struct {
 }
 
 const (
-	smallestRing = 4
+	smallestRing = 16
 	// keptRing is the size below which a ring does not shrink, so that a queue
 	// which swings between empty and short allocates nothing.
 	keptRing = 1024

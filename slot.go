@@ -208,8 +208,8 @@ func (s Slot) retry(o *outcome, retries *int) (Slot, error) {
 	l.lock()
 	if retries != nil && o.err != nil && h.generation == s.generation {
 		if h.record == nil {
-			t := &task{spec: defaultSpec, holder: h, attempt: attempt{tries: 1}}
-			t.ticket = ticket{ctx: s.ctx, depth: h.depth, record: t}
+			t := newRecord(&defaultSpec)
+			t.ticket, t.holder, t.tries = ticket{ctx: s.ctx, depth: h.depth, record: t}, h, 1
 			h.record = t
 			l.register(t)
 		}
@@ -219,8 +219,7 @@ func (s Slot) retry(o *outcome, retries *int) (Slot, error) {
 		l.unlock()
 		return Slot{}, o.err
 	}
-	t := h.record
-	answer := h.answer
+	ctx, answer := h.record.ctx, h.answer
 	l.unlock()
-	return h.await(t.ctx, answer)
+	return h.await(ctx, answer)
 }

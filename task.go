@@ -1,6 +1,9 @@
 package atmost
 
-import "context"
+import (
+	"context"
+	"sync"
+)
 
 // A job is a function for a worker to run, and the place its result goes.
 type job interface {
@@ -61,6 +64,7 @@ type task struct {
 	attempt
 	joiners list[task] // of a Unique leader
 	report
+	nextSpent *task
 }
 
 type state uint8
@@ -76,16 +80,25 @@ const (
 
 func (t *task) isWaiting() bool { return t.state >= delayed && t.state <= claiming }
 
-// newTask returns the record for a task with opts, or nil if it needs none.
-func (l *Limiter) newTask(c call, opts []TaskOption) (*task, error) {
-	if len(opts) == 0 && !l.tracked {
-		return nil, nil
-	}
-	return newRecord(c, opts)
+// records holds blank task records, which are large and full of pointers.
+var records = sync.Pool{New: func() any { return new(task) }}
+
+func newRecord(s *spec) *task {
+	t := records.Get().(*task)
+	t.spec = *s
+	return t
 }
 
-func newRecord(c call, opts []TaskOption) (*task, error) {
-	t := &task{spec: defaultSpec}
+// newTask returns the record for a task with opts, or nil if it needs none.
+func (l *Limiter) newTask(c call, opts []TaskOption) (t *task, err error) {
+	if len(opts) > 0 || l.tracked {
+		t, err = recordWith(c, opts)
+	}
+	return t, err
+}
+
+func recordWith(c call, opts []TaskOption) (*task, error) {
+	t := newRecord(&defaultSpec)
 	return t, t.add(c, opts)
 }
 
@@ -93,14 +106,14 @@ func newRecord(c call, opts []TaskOption) (*task, error) {
 func (l *Limiter) plainTask() *task {
 	t := l.spareTask
 	if t == nil {
-		return &task{spec: defaultSpec}
+		return newRecord(&defaultSpec)
 	}
 	l.spareTask = nil
 	return t
 }
 
-// recycleTask keeps the record of plain jobs that have all left the line.
-// Nothing may refer to it once the lock is released.
+// recycleTask lets go of a record that has ended. It stays readable until the
+// lock is released, and nothing may refer to it after that.
 func (l *Limiter) recycleTask(t *task) {
 	if l.last == t {
 		l.last = nil
@@ -108,6 +121,22 @@ func (l *Limiter) recycleTask(t *task) {
 	if l.express == t {
 		l.express = nil
 	}
-	t.ticket, t.holder, t.accepted, t.ahead.sweep = ticket{}, nil, false, false
-	l.spareTask = t
+	switch {
+	case t.delivering: // deliver will
+	case t.record == nil && t.ahead.back != nil: // for the room left in its chunk
+		t.ticket, t.holder, t.accepted, t.ahead.sweep = ticket{}, nil, false, false
+		l.spareTask = t
+	default:
+		t.nextSpent, l.spent = l.spent, t
+	}
+}
+
+// blank returns a list of spent records to the pool.
+func blank(t *task) {
+	for t != nil {
+		next := t.nextSpent
+		*t = task{}
+		records.Put(t)
+		t = next
+	}
 }

@@ -8,6 +8,7 @@ type watch struct {
 	done  <-chan struct{}
 	stop  func() bool
 	tasks list[task]
+	again bool // its context was also the last to be watched
 }
 
 func (l *Limiter) watch(t *task) {
@@ -30,7 +31,8 @@ func (l *Limiter) watch(t *task) {
 }
 
 func (l *Limiter) newWatch(ctx context.Context, done <-chan struct{}) *watch {
-	w := &watch{done: done}
+	w := &watch{done: done, again: done == l.lastWatched}
+	l.lastWatched = done
 	l.watches.put(done, w)
 	w.stop = context.AfterFunc(ctx, func() {
 		l.lock()
@@ -47,8 +49,8 @@ func (l *Limiter) newWatch(ctx context.Context, done <-chan struct{}) *watch {
 	return w
 }
 
-// unwatch keeps the latest watch to fall empty, because a queue that empties
-// tends to fill again from the same context.
+// unwatch keeps a watch that falls empty if its context is a regular, because
+// the queue then tends to fill again from it.
 func (l *Limiter) unwatch(t *task) {
 	w := t.watch
 	if w == nil {
@@ -56,18 +58,26 @@ func (l *Limiter) unwatch(t *task) {
 	}
 	t.watch = nil
 	w.tasks.remove(&t.watching)
-	if w.tasks.len == 0 {
+	switch {
+	case w.tasks.len > 0:
+	case w.again:
 		l.stopSpareWatch()
 		l.spareWatch, l.untidy = w, true
+	default:
+		l.stopWatch(w)
 	}
 }
 
 func (l *Limiter) stopSpareWatch() {
 	if w := l.spareWatch; w != nil {
 		l.spareWatch = nil
-		w.stop()
-		l.watches.delete(w.done)
+		l.stopWatch(w)
 	}
+}
+
+func (l *Limiter) stopWatch(w *watch) {
+	w.stop()
+	l.watches.delete(w.done)
 }
 
 // cancelled acts on the end of t's context.

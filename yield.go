@@ -87,7 +87,8 @@ func (h *holder) unyield(c *taskContext) {
 		return
 	}
 	answer := make(chan error, 1)
-	t := &task{resumes: true, holder: h, answer: answer}
+	t := newRecord(&defaultSpec)
+	t.resumes, t.holder, t.answer = true, h, answer
 	t.lane, t.weight = l.slotsOf(h)
 	t.key, t.depth = t.lane.key, math.MaxInt
 	h.resume = t
@@ -103,6 +104,7 @@ func (l *Limiter) resumed(t *task) {
 	h.resume, t.state = nil, ended
 	l.passLease(t, h.record)
 	t.tell(nil)
+	l.recycleTask(t)
 	if h.yields.Add(-1) > 0 {
 		l.giveUpSlots(h) // another call began meanwhile
 		return

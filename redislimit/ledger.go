@@ -31,9 +31,9 @@ type kind struct {
 func (r *run) empty() bool { return r.holding == 0 && len(r.waiting) == 0 }
 
 type claim struct {
-	run    *run
-	held   bool
-	lost   bool // held, but its task has been told to end
+	run  *run
+	held bool
+	lost bool // held, but its task has been told to end
 }
 
 // A ledger is a member's claims, and what it has yet to tell the server and the

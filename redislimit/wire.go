@@ -35,8 +35,8 @@ type request struct {
 	born      serverTime // of the member's record, or 0 to make one
 	base      int64      // seq of the last request that was answered
 	formerEnd serverTime // to make a record: the end of the lease that the server forgot
-	last      bool // the member has no claims left
-	leaving   bool // and its record is to go
+	last      bool       // the member has no claims left
+	leaving   bool       // and its record is to go
 	backlog   int
 	setting   setting
 	pauses    map[string]time.Time
