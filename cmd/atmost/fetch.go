@@ -1,0 +1,103 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/atmost/atmost"
+	"github.com/atmost/atmost/internal/fetch"
+	"github.com/atmost/atmost/internal/list"
+	"github.com/atmost/atmost/internal/progress"
+)
+
+func init() { commands = append(commands, newFetchCommand) }
+
+func newFetchCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "fetch [flags] [FILE]",
+		Short: "Fetch a list of URLs, as fast as each host allows",
+		Long: `Fetch reads a list from FILE or standard input and prints one JSON record for
+each item. The list holds a URL a line, or is a CSV or TSV table with a column
+of URLs, or holds JSON requests, one a line:
+
+  {"id": 7, "url": "https://example.com/a", "method": "PUT", "json": {"n": 1}}
+
+Each host starts at 6 requests at once, or at -j if that is given, and then gets
+as many as it takes without refusing or slowing down.
+
+The exit code is 0 if every item is ok, 1 if any failed, 2 for bad usage or a
+file that cannot be read or written, and 130 after Ctrl-C.`,
+		Example: `  # Fetch a list, in its order
+  atmost fetch -k urls.txt > pages.jsonl
+
+  # Download files; run it again to resume or to retry the failures
+  atmost fetch -o downloads --results done.jsonl urls.txt
+
+  # Call an API within its published limits
+  atmost fetch -j 8 --rate 600/m -H @headers.txt requests.jsonl
+
+  # Find the broken links in a spreadsheet
+  atmost fetch -X HEAD --column Link --failed broken.csv site.csv > /dev/null`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 && strings.Contains(args[0], "://") {
+				return errors.New("fetch takes a file of URLs, not a URL; try: echo URL | atmost fetch")
+			}
+			if len(args) > 1 {
+				return fmt.Errorf("fetch reads one list, not %d; join them with cat", len(args))
+			}
+			return nil
+		},
+	}
+	c := addCommonFlags(cmd, 64, 3)
+	s := fetch.Settings{Stall: time.Minute}
+	var perHost int
+	f := cmd.Flags()
+	f.Var(count{&perHost, 1}, "per-host", "a fixed limit of `N` at once for each host")
+	f.Var((*seconds)(&s.Stall), "stall", "end an attempt that gets no bytes for this `time`")
+	f.StringVarP(&s.Dir, "output-dir", "o", "", "save the bodies as files in `DIR`")
+	f.StringVar(&s.Column, "column", "", "the `NAME` or number of a table's column of URLs")
+	f.StringVarP(&s.Method, "method", "X", "", "the `METHOD` of items that name none")
+	f.StringArrayVarP(&s.Headers, "header", "H", nil, "send `HEADER`: 'Name: value', or @FILE with one a line")
+	f.StringArrayVar(&s.AuthOrigins, "auth-origin", nil, "send -H credentials to `ORIGIN`; may be repeated")
+	f.StringVar(&s.CACert, "cacert", "", "also trust the certificates in this PEM `FILE`")
+	f.BoolVar(&c.ResendUnknown, "resend-unknown", false, "on resuming, resend POSTs whose outcome is unknown")
+	_ = cmd.MarkFlagDirname("output-dir")
+	_ = cmd.RegisterFlagCompletionFunc("method", cobra.FixedCompletions(
+		[]string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"}, cobra.ShellCompDirectiveNoFileComp))
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if s.Method = strings.ToUpper(s.Method); s.Method != "" && !list.IsToken(s.Method) {
+			return errors.New("-X: want a method such as GET, HEAD or POST")
+		}
+		switch {
+		case perHost > 0:
+			c.Options = append(c.Options, atmost.PerKey(perHost))
+		case f.Changed("jobs"):
+			c.Options = append(c.Options, atmost.Adaptive(atmost.StartAt(c.Jobs)))
+		default:
+			c.Options = append(c.Options, atmost.Adaptive())
+		}
+		path := cmp.Or(strings.Join(args, ""), "-")
+		src, err := list.Open(path)
+		if err != nil {
+			return err
+		}
+		s.UserAgent = "atmost/" + strings.Trim(cmd.Root().Version, "v()")
+		work, err := fetch.Work(s, c.Settings, src)
+		if err != nil {
+			return err
+		}
+		if path == "-" && progress.IsTerminal(os.Stdin) {
+			c.console.NoDisplay()
+			c.console.Say("type one URL a line, and end with Ctrl-D")
+		}
+		return execute(c, work)
+	}
+	return cmd
+}

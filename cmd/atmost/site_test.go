@@ -1,0 +1,133 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+)
+
+// A site is a server whose paths each behave in one way, and which counts what
+// it is asked.
+type site struct {
+	*httptest.Server
+	gate chan struct{} // closing it ends every /hold
+
+	mu                    sync.Mutex
+	hits                  map[string]int // by path and query
+	busy, busiest, denied int
+	clients               map[string]bool
+}
+
+func newSite() *site {
+	s := &site{gate: make(chan struct{}), hits: map[string]int{}, clients: map[string]bool{}}
+	s.Server = httptest.NewUnstartedServer(s)
+	return s
+}
+
+func (s *site) Close() {
+	s.CloseClientConnections()
+	s.Server.Close()
+}
+
+func (s *site) counts() map[string]int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return maps.Clone(s.hits)
+}
+
+func (s *site) total() (n int) {
+	for _, hits := range s.counts() {
+		n += hits
+	}
+	return n
+}
+
+func (s *site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	body, _ := io.ReadAll(r.Body)
+	kind, arg, _ := strings.Cut(r.URL.Path[1:], "/")
+	n, _ := strconv.Atoi(arg)
+	s.mu.Lock()
+	s.hits[r.URL.RequestURI()]++
+	hit := s.hits[r.URL.RequestURI()]
+	s.clients[r.RemoteAddr] = true
+	s.mu.Unlock()
+
+	hold := func() {
+		select {
+		case <-s.gate:
+		case <-r.Context().Done():
+		}
+	}
+	switch kind {
+	case "status":
+		w.WriteHeader(n)
+		fmt.Fprint(w, "error page")
+	case "flaky": // fails n times
+		if hit <= n {
+			w.WriteHeader(http.StatusInternalServerError)
+		}
+	case "refuse": // n times
+		if hit <= n {
+			w.Header().Set("Retry-After", cmp.Or(r.FormValue("wait"), "0.01"))
+			w.WriteHeader(http.StatusTooManyRequests)
+		}
+	case "limited": // to n at once
+		s.serveLimited(w, n)
+	case "echo":
+		fmt.Fprintf(w, "%s %s %s %s;", r.Proto, r.Method, r.Host, body)
+		_ = r.Header.Write(w)
+	case "redirect":
+		http.Redirect(w, r, cmp.Or(r.FormValue("to"), r.URL.Path), n)
+	case "binary":
+		fmt.Fprint(w, "\xff\x00")
+	case "size":
+		w.WriteHeader(http.StatusOK)
+		w.(http.Flusher).Flush()
+		fmt.Fprint(w, strings.Repeat("x", n))
+	case "sleep":
+		time.Sleep(time.Duration(n) * time.Millisecond)
+	case "drip": // n bytes, slowly
+		for range n {
+			fmt.Fprint(w, "x")
+			w.(http.Flusher).Flush()
+			time.Sleep(50 * time.Millisecond)
+		}
+	case "hold":
+		hold()
+	case "half", "cut":
+		w.Header().Set("Content-Length", "8")
+		fmt.Fprint(w, "half")
+		w.(http.Flusher).Flush()
+		if kind == "half" {
+			hold()
+			fmt.Fprint(w, "rest")
+		}
+	case "drop":
+		panic(http.ErrAbortHandler)
+	default:
+		fmt.Fprint(w, r.URL.EscapedPath())
+	}
+}
+
+func (s *site) serveLimited(w http.ResponseWriter, limit int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.busy >= limit {
+		s.denied++
+		w.WriteHeader(http.StatusTooManyRequests)
+		return
+	}
+	s.busy++
+	s.busiest = max(s.busiest, s.busy)
+	s.mu.Unlock()
+	time.Sleep(10 * time.Millisecond)
+	s.mu.Lock()
+	s.busy--
+}

@@ -1,0 +1,184 @@
+package fetch
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"net/url"
+	"os"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/atmost/atmost"
+	"github.com/atmost/atmost/httplimit"
+	"github.com/atmost/atmost/internal/list"
+	"github.com/atmost/atmost/internal/pipeline"
+)
+
+// An exchange is one attempt at a request, with its redirects.
+type exchange struct {
+	*fetcher
+	a     *attempt
+	stall *time.Timer // nil without Stall
+
+	redirected bool
+	abroad     bool        // a redirect has left the first origin
+	connected  atomic.Bool // tracked only if the request must not be repeated
+	diverted   bool        // a redirect has answered the request, and changed its method
+}
+
+const maxRedirects = 10
+
+var (
+	errStalled   = errors.New("stalled")
+	errRedirects = fmt.Errorf("more than %d redirects", maxRedirects)
+	errScheme    = errors.New("redirected to a URL that is not http or https")
+)
+
+func (f *fetcher) do(task context.Context, a *attempt) pipeline.Outcome {
+	x := &exchange{fetcher: f, a: a}
+	ctx := task
+	if f.Stall > 0 {
+		var cancel context.CancelCauseFunc
+		ctx, cancel = context.WithCancelCause(ctx)
+		defer cancel(nil)
+		x.stall = time.AfterFunc(f.Stall, func() { cancel(errStalled) })
+		defer x.stall.Stop()
+	}
+	req, err := x.request(ctx)
+	if err != nil {
+		a.Fields = a.Fields.Int("status", 0).Int("bytes", 0)
+		return pipeline.Outcome{Err: atmost.Final(errors.New("not a valid URL"))}
+	}
+	// A kill is as a broken connection: if that would rule out a retry, so must it.
+	if errors.Is(httplimit.Outcome(task, req, nil, io.ErrUnexpectedEOF), atmost.ErrFinal) {
+		if err := a.Risk(); err != nil {
+			return pipeline.Outcome{Err: err}
+		}
+		trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { x.connected.Store(true) }}
+		req = req.WithContext(httptrace.WithClientTrace(ctx, trace))
+	}
+
+	client := http.Client{Transport: f.transport, CheckRedirect: x.follow}
+	resp, err := client.Do(req)
+	var o pipeline.Outcome
+	if err != nil {
+		a.Fields = a.Fields.Int("status", 0).Int("bytes", 0)
+		o = x.broken(task, req, err)
+	} else {
+		defer resp.Body.Close()
+		o = x.receive(task, req, resp)
+	}
+	// Only a 4xx to the request itself shows that it had no effect.
+	if o.Err != nil && x.connected.Load() && (err != nil || x.diverted || resp.StatusCode/100 != 4) {
+		o.Err, o.Unknown = atmost.Final(o.Err), true
+	}
+	return o
+}
+
+func (x *exchange) request(ctx context.Context) (*http.Request, error) {
+	r := x.a.Value
+	d := details(r)
+	var body io.Reader
+	if d.HasBody {
+		body = strings.NewReader(d.Body)
+	}
+	req, err := http.NewRequestWithContext(ctx, x.method(d), r.URL, body)
+	if err != nil {
+		return nil, err
+	}
+	req.Header = x.headers.of(r)
+	if host := req.Header["Host"]; host != nil {
+		req.Host = host[0]
+	}
+	return req, nil
+}
+
+// follow keeps the user's headers from another origin. net/http would drop only
+// those that it knows for credentials, and not for another port or scheme.
+func (x *exchange) follow(next *http.Request, via []*http.Request) error {
+	x.alive()
+	first := via[0]
+	x.redirected = true
+	x.diverted = x.diverted || next.Method != first.Method
+	switch {
+	case len(via) > maxRedirects:
+		return errRedirects
+	case next.URL.Scheme != "http" && next.URL.Scheme != "https":
+		return errScheme
+	}
+	x.abroad = x.abroad || originOf(next.URL) != originOf(first.URL)
+	if x.abroad {
+		next.Header, next.Host = x.headers.own.Clone(), ""
+		if kind := first.Header["Content-Type"]; kind != nil && next.GetBody != nil {
+			next.Header["Content-Type"] = kind
+		}
+	} else if next.URL.User == nil {
+		next.URL.User = first.URL.User
+	}
+	return nil
+}
+
+func originOf(u *url.URL) string { return list.Origin(u.Scheme + "://" + strings.ToLower(u.Host)) }
+
+// alive notes that bytes have come.
+func (x *exchange) alive() {
+	if x.stall != nil {
+		x.stall.Reset(x.Stall)
+	}
+}
+
+// broken returns the outcome of an exchange that err cut short.
+func (x *exchange) broken(task context.Context, req *http.Request, err error) pipeline.Outcome {
+	verdict := httplimit.Outcome(task, req, nil, err)
+	if wrapper, ok := errors.AsType[*url.Error](err); ok {
+		err = wrapper.Err // which does not repeat the URL
+	}
+	switch {
+	case errors.Is(err, errRedirects) || errors.Is(err, errScheme):
+		verdict = atmost.Final(err)
+	case errors.Is(context.Cause(req.Context()), errStalled):
+		err = fmt.Errorf("stalled: no bytes for %v", x.Stall)
+	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
+		err = errors.New("the connection closed before the response was complete")
+	}
+	return pipeline.Outcome{Err: reworded{verdict, err.Error()}, Cause: causeOf(err)}
+}
+
+// reworded keeps what an error tells the limiter, under a text for the record.
+type reworded struct {
+	error
+	text string
+}
+
+func (r reworded) Error() string { return r.text }
+func (r reworded) Unwrap() error { return r.error }
+
+// causeOf leaves out the hosts and ports that would keep like failures apart.
+func causeOf(err error) string {
+	if dns, ok := errors.AsType[*net.DNSError](err); ok && dns.IsNotFound {
+		return "no such host"
+	} else if ok {
+		return "DNS lookup failed"
+	}
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return "TLS certificate not trusted (see --cacert)"
+	}
+	if op, ok := errors.AsType[*net.OpError](err); ok {
+		cause := op.Err
+		if call, ok := errors.AsType[*os.SyscallError](cause); ok {
+			cause = call.Err
+		}
+		if op.Op == "proxyconnect" {
+			return "proxy: " + cause.Error()
+		}
+		return cause.Error()
+	}
+	return err.Error()
+}

@@ -1,0 +1,80 @@
+package fetch
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"net/url"
+	"os"
+	"path/filepath"
+)
+
+// A store is the folder that bodies are saved in.
+type store struct {
+	dir string
+	// begin makes the file that a body is written to. finish gives it its path,
+	// or removes it if that is "", and closes it.
+	begin func(dir string) (f *os.File, finish func(path string) error, err error)
+}
+
+// newStore makes sure, before anything is fetched, that dir takes files.
+func newStore(dir string) (*store, error) {
+	err := os.MkdirAll(dir, 0o700)
+	if err == nil && takesNameless(dir) {
+		return &store{dir, beginNameless}, nil
+	}
+	if err == nil {
+		var finish func(string) error
+		if _, finish, err = beginHidden(dir); err == nil {
+			err = finish("")
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot write to folder %s: %w", dir, reason(err))
+	}
+	return &store{dir, beginHidden}, nil
+}
+
+func (s *store) pathOf(u *url.URL, content string) string {
+	return filepath.Join(s.dir, fileName(u, content))
+}
+
+// save copies body to path, which appears whole or not at all.
+func (s *store) save(path string, body io.Reader, buf []byte) (size int64, err error) {
+	f, finish, err := s.begin(s.dir)
+	if err == nil {
+		// The wrapper hides the file's ReadFrom, which would not use buf.
+		if size, err = io.CopyBuffer(struct{ io.Writer }{f}, body, buf); err == nil {
+			err = finish(path)
+		} else {
+			_ = finish("")
+		}
+	}
+	if err != nil {
+		err = fmt.Errorf("saving %s: %w", path, reason(err))
+	}
+	return size, err
+}
+
+// reason drops the name of a temporary file from err.
+func reason(err error) error {
+	if wrapper, ok := err.(interface{ Unwrap() error }); ok {
+		return wrapper.Unwrap()
+	}
+	return err
+}
+
+const hiddenPrefix = ".atmost-partial-"
+
+func beginHidden(dir string) (*os.File, func(string) error, error) {
+	f, err := os.CreateTemp(dir, hiddenPrefix)
+	return f, func(path string) error {
+		err := f.Close()
+		if err == nil && path != "" {
+			if err = os.Rename(f.Name(), path); err == nil {
+				return nil
+			}
+		}
+		return cmp.Or(err, os.Remove(f.Name()))
+	}, err
+}

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package fetch
+
+var beginNameless = beginHidden
+
+func takesNameless(string) bool { return false }
