@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -179,17 +180,7 @@ func (l *Limiter) hear() {
 			l.used -= t.weight
 		}
 	}
-	for _, id := range r.Granted {
-		switch t := l.leases.m[id]; {
-		case t == nil || t.state != claiming:
-		case !t.resumes && t.ctx.Err() != nil:
-			l.cancelled(t)
-		default:
-			l.endClaim(t)
-			t.departure.at = l.now() // the wait for the store is not the downstream's latency
-			l.start(t)
-		}
-	}
+	l.startGranted(r.Granted)
 	for _, p := range r.Pauses {
 		k := l.laneOf(p.Key)
 		k.storePause = after(l.now(), p.For)
@@ -197,6 +188,47 @@ func (l *Limiter) hear() {
 		l.review(k)
 	}
 	l.admit()
+}
+
+func (l *Limiter) startGranted(ids []uint64) {
+	var overtaken []*lane
+	for _, id := range ids {
+		t := l.leases.m[id]
+		if t == nil || t.state != claiming {
+			continue
+		}
+		if !t.resumes && t.ctx.Err() != nil {
+			l.cancelled(t)
+			continue
+		}
+		l.endClaim(t)
+		if u := t.lane.tasks.first(); u != nil && overtakes(u, t) {
+			l.passGrant(t, u)
+			if t = u; !slices.Contains(overtaken, t.lane) {
+				overtaken = append(overtaken, t.lane)
+			}
+		}
+		t.departure.at = l.now() // the wait for the store is not the downstream's latency
+		l.start(t)
+	}
+	for _, k := range overtaken {
+		l.withdrawClaimsOf(k) // to be made again, behind the task that was put back
+	}
+}
+
+// overtakes reports whether u, which is first in its lane, is to have t's grant.
+// A claim may wait for long, and a task of higher rank may come meanwhile.
+func overtakes(u, t *task) bool {
+	return !t.resumes && !u.resumes && t.accepted && u.weight == t.weight && u.place.before(t.place.rank) && u.ctx.Err() == nil
+}
+
+// passGrant gives u all that t was admitted with, and puts t back in line.
+func (l *Limiter) passGrant(t, u *task) {
+	u.place.leave()
+	l.passLease(t, u)
+	t.leaseID = 0
+	u.departure, u.serial, u.reported, u.keptOrder = t.departure, t.serial, false, 0
+	l.lineUp(t, t.place.order)
 }
 
 func (l *Limiter) fail(t *task, err error) {

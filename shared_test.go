@@ -101,7 +101,7 @@ func TestShared(t *testing.T) {
 			time.Sleep(time.Minute - 1)
 			same(t, "claims", s.keys())
 			equal(t, "why", l.Stats().Held, atmost.HeldByThrottle)
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			same(t, "claims", s.keys(), "a")
 			same(t, "pauses sent back", s.pauses)
 			l.Clear()
@@ -119,6 +119,31 @@ func TestShared(t *testing.T) {
 			l.Clear()
 		})
 	}
+
+	bubble(t, "a grant goes to a task of higher priority that came after the claim", func(t *testing.T) {
+		s, d := &store{}, &diary[int]{}
+		l := atmost.New(2, atmost.Shared(s))
+		for i, priority := range []int{0, 0, 0, 1} {
+			must(t, l.Go(bg, d.task(i), atmost.Priority(priority)))
+		}
+		for range 4 {
+			s.decide(s.grantFirst)
+			time.Sleep(time.Minute)
+		}
+		same(t, "order", d.all(), 3, 0, 1, 2)
+	})
+
+	bubble(t, "a task back from Yield does not wait behind claims", func(t *testing.T) {
+		s := &store{}
+		l := atmost.New(1, atmost.Shared(s))
+		must(t, l.Go(bg, func(ctx context.Context) { _ = atmost.Yield(ctx, succeed) }, atmost.Key("parent")))
+		must(t, l.Go(bg, nothing, atmost.Key("next")))
+		s.decide(s.grantFirst)
+		same(t, "claims", s.keys(), "next", "parent")
+		l.Clear()
+		s.decide(s.grantFirst)
+		must(t, l.Wait(bg))
+	})
 
 	bubble(t, "a lost lease cancels the task, which is retried under a new one", func(t *testing.T) {
 		s := &store{}
@@ -155,9 +180,11 @@ func TestShared(t *testing.T) {
 // vex grants claims in order within limit, and makes trouble at random.
 func (s *store) vex(r *atmost.Report, rng *rand.Rand, limit int) {
 	for len(s.waiting) > 0 {
-		first, used := s.waiting[0], 0
+		first, used, usedByKey := s.waiting[0], 0, 0
 		for _, c := range s.held {
-			used += c.Weight
+			if used += c.Weight; c.Key == first.Key && c.Key != "" {
+				usedByKey += c.Weight
+			}
 		}
 		switch trouble := rng.IntN(30); {
 		case trouble == 0:
@@ -168,7 +195,7 @@ func (s *store) vex(r *atmost.Report, rng *rand.Rand, limit int) {
 			r.Failed = append(r.Failed, atmost.Failure{ID: s.held[0].ID, Err: atmost.ErrLeaseLost})
 		case trouble == 3 && !first.Resumed:
 			r.Failed = append(r.Failed, atmost.Failure{ID: first.ID, Err: errors.New("refused")})
-		case used+first.Weight > limit:
+		case used+first.Weight > limit || usedByKey+first.Weight > chaosPerKey:
 			return
 		default:
 			s.grantFirst(r)

@@ -92,7 +92,13 @@ func (h *holder) unyield(c *taskContext) {
 	t.lane, t.weight = l.slotsOf(h)
 	t.key, t.depth = t.lane.key, math.MaxInt
 	h.resume = t
-	l.schedule(t)
+	if l.member != nil { // the slots here may be with claims that are to come after it
+		l.takeSlots(t.lane, t.weight)
+		l.claim(t)
+		l.review(t.lane)
+	} else {
+		l.schedule(t)
+	}
 	l.admit()
 	l.unlock()
 	_ = <-answer // always nil

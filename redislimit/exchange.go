@@ -58,13 +58,15 @@ func (m *member) prepare(now time.Time) *request {
 	if r.last = len(m.claims) == 0; r.last {
 		// While its record stays, a stray copy of an old request cannot make a new one.
 		r.leaving = !now.Before(m.doubtEnds)
-		m.born, m.ends, m.safeUntil = 0, 0, time.Time{}
+		m.forgetRecord()
 	} else if m.born == 0 {
 		r.formerEnd = m.ends
 	}
 	m.flight, m.pauses, m.owes, m.wakeAt = r, nil, false, time.Time{}
 	return r
 }
+
+func (m *member) forgetRecord() { m.born, m.ends, m.safeUntil = 0, 0, time.Time{} }
 
 // settle ends the exchange in flight.
 func (m *member) settle(now time.Time, n news, err error) {
@@ -175,6 +177,7 @@ func (m *member) suffer(now time.Time, err error) {
 	}
 	if len(m.claims) == 0 && (hopeless || now.Sub(m.changedAt) > m.lease) {
 		m.accounts(false) // the server forgets them by itself
-		m.born, m.ends, m.safeUntil, m.owes, m.retryAt, m.pauses = 0, 0, time.Time{}, false, time.Time{}, nil
+		m.forgetRecord()
+		m.owes, m.pauses, m.failures, m.retryAt = false, nil, 0, time.Time{}
 	}
 }

@@ -109,15 +109,29 @@ func TestNothingStartsWhileTheServerIsDown(t *testing.T) {
 	f.finish(l)
 }
 
-func TestWaitDoesNotOutwaitAnOutage(t *testing.T) {
-	f := newFleet(t, longLease)
+// stranded returns a limiter whose server died before its last release.
+func (f *fleet) stranded() *atmost.Limiter {
 	l := f.limiter(1)
-	slot := hold(t, l)
+	slot := hold(f.t, l)
 	f.Kill()
 	slot.Release()
+	return l
+}
+
+func TestWaitDoesNotOutwaitAnOutage(t *testing.T) {
+	l := newFleet(t, longLease).stranded()
 	must(t, l.Wait(patient(t)))
 	l.SetLimit(2)
 	contains(t, l.Wait(patient(t)), `limit "test"`)
+}
+
+func TestAnIdleLimiterStopsTryingAndForgetsTheOutage(t *testing.T) {
+	f := newFleet(t, shortLease)
+	l := f.stranded()
+	eventually(t, "the outage shows", func() bool { return l.Stats().Outage != nil })
+	eventually(t, "it gives up", func() bool { return l.Stats().Outage == nil })
+	must(t, f.Run())
+	hold(t, l, atmost.NoWait())
 }
 
 func TestHoldersRegisterAgainAfterARestart(t *testing.T) {

@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
+	"weak"
 
 	"github.com/redis/go-redis/v9"
 
@@ -144,7 +146,6 @@ func TestAClaimThatWaitsForItsKeyLeavesRoomForOthers(t *testing.T) {
 	f := newFleet(t, longLease)
 	a, b := f.limiter(3, atmost.PerKey(2)), f.limiter(3, atmost.PerKey(2))
 	hold(t, a, atmost.Key("x"))
-	hold(t, b, atmost.Key("x"), atmost.Weight(1)).Release()
 	waiter := ask(t, b, atmost.Key("x"), atmost.Weight(2))
 	f.await(1, 1)
 	hold(t, b, atmost.Key("y"), atmost.Weight(2))
@@ -377,6 +378,41 @@ func TestDatabasesDoNotHearEachOther(t *testing.T) {
 	waiters[1].stillWaits()
 	slots[1].Release()
 	waiters[1].get()
+}
+
+// A goroutine or a timer would keep the limiter alive.
+func TestAnIdleLimiterNeedsNoClosing(t *testing.T) {
+	f := newFleet(t, longLease)
+	slot, l := hold(t, f.limiter(1)), f.limiter(1)
+	must(t, l.Go(bg, func(context.Context) {}))
+	f.awaitListeners(1)
+	slot.Release()
+	gone := weak.Make(l)
+	eventually(t, "the limiter is collected", func() bool {
+		time.Sleep(200 * time.Millisecond)
+		runtime.GC()
+		return gone.Value() == nil
+	})
+	f.awaitListeners(0)
+	f.finish()
+}
+
+func TestMisuseIsNamed(t *testing.T) {
+	client := redis.NewClient(&redis.Options{Addr: "127.0.0.1:1"}) // never used
+	defer client.Close()
+	for want, misuse := range map[string]func(){
+		"a client": func() { redislimit.New(nil, name) },
+		"a name":   func() { redislimit.New(client, "") },
+		"Lease":    func() { redislimit.New(client, name, redislimit.Lease(15)) },
+	} {
+		func() {
+			defer func() {
+				err, _ := recover().(error)
+				contains(t, err, want)
+			}()
+			misuse()
+		}()
+	}
 }
 
 func TestTheKeyAlwaysExpires(t *testing.T) {

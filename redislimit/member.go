@@ -45,8 +45,8 @@ type member struct {
 	doubtEnds time.Time // until when a stray copy of a request to join may arrive
 	timer     *time.Timer
 
-	failures int   // in a row
-	outage   error // of the last of those
+	failures int   // in a row, while it is still trying
+	outage   error // of the last request
 	served   bool  // the server has accepted this member before
 
 	stopListening context.CancelFunc // nil if not subscribed
@@ -70,7 +70,7 @@ func (m *member) Send(c atmost.Changes) {
 	now := time.Now()
 	for _, claim := range c.Claims {
 		m.add(claim)
-		if claim.NoWait && m.outage != nil {
+		if claim.NoWait && m.failures > 0 {
 			m.refuse(m.last, m.busyError())
 			go m.wake()
 		}
@@ -106,7 +106,9 @@ func (m *member) Receive() atmost.Report {
 	defer m.mu.Unlock()
 	m.checkLease(time.Now()) // the process may have been stopped since the grants came
 	r := m.report
-	m.report, r.Outage = atmost.Report{}, m.outage
+	if m.report = (atmost.Report{}); m.failures > 0 {
+		r.Outage = m.outage
+	}
 	return r
 }
 
@@ -116,7 +118,7 @@ func (m *member) Flush(ctx context.Context) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	// The last condition is for a limiter that has been given new work meanwhile.
-	for next := m.seq + 1; m.outage == nil && (m.calling || m.hasChanges()) && (m.answered < next || len(m.claims) == 0); {
+	for next := m.seq + 1; m.failures == 0 && (m.calling || m.hasChanges()) && (m.answered < next || len(m.claims) == 0); {
 		if m.settled == nil {
 			m.settled = make(chan struct{})
 		}

@@ -22,6 +22,7 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -88,16 +89,18 @@ func (b *Backend) Join(limits atmost.Limits, wake func()) atmost.Member {
 }
 
 // ErrSetup marks an error that waiting will not cure: a wrong password, a
-// missing right, an untrusted certificate, a database that does not exist, or
-// a key that holds other data. Until a limiter has been served once, its
-// waiting tasks fail with it. Later it counts as an outage.
+// missing right, an untrusted certificate, a database that does not exist, a
+// server without scripts, or a key that holds other data. Until a limiter has
+// been served once, its waiting tasks fail with it. Later it counts as an outage.
 var ErrSetup = errors.New("wrong set-up")
 
 // explain says which limit err is about, and marks it if it is an ErrSetup.
 func (b *Backend) explain(err error) error {
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	if untrusted || redis.IsAuthError(err) || redis.IsPermissionError(err) ||
-		redis.HasErrorPrefix(err, "WRONGTYPE") || redis.HasErrorPrefix(err, "DB index") {
+	refused := slices.ContainsFunc([]string{"WRONGTYPE", "DB index", "unknown command"}, func(prefix string) bool {
+		return redis.HasErrorPrefix(err, prefix)
+	})
+	if untrusted || refused || redis.IsAuthError(err) || redis.IsPermissionError(err) {
 		err = fmt.Errorf("%w: %w", ErrSetup, err)
 	}
 	return fmt.Errorf("Redis limit %q: %w", b.name, err) //nolint:staticcheck // a proper name

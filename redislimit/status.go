@@ -43,7 +43,7 @@ func (b *Backend) Status(ctx context.Context) (Status, error) {
 			Process
 			Key    string
 			Starts int
-			Micros time.Duration
+			Micros int64
 		}
 	}
 	text, err := statusScript.Run(ctx, b.client, []string{b.key}).Text()
@@ -55,16 +55,16 @@ func (b *Backend) Status(ctx context.Context) (Status, error) {
 	}
 	var s Status
 	for _, p := range reply.Pauses {
-		s.Pauses = append(s.Pauses, atmost.KeyPause{Key: p.Key, For: p.Micros * time.Microsecond})
+		s.Pauses = append(s.Pauses, atmost.KeyPause{Key: p.Key, For: duration(p.Micros)})
 	}
 	for _, p := range reply.Processes {
-		p.Lease = p.Micros * time.Microsecond
+		p.Lease = duration(p.Micros)
 		s.Processes = append(s.Processes, p.Process)
 	}
 	if len(s.Processes) > 0 {
 		s.Limit, s.PerKey = reply.Limit, reply.PerKey
 		for _, r := range reply.Rates {
-			s.Rates = append(s.Rates, atmost.Window{Starts: r.Starts, Per: r.Micros * time.Microsecond})
+			s.Rates = append(s.Rates, atmost.Window{Starts: r.Starts, Per: duration(r.Micros)})
 		}
 	}
 	slices.SortFunc(s.Pauses, func(a, b atmost.KeyPause) int { return cmp.Compare(a.Key, b.Key) })

@@ -70,9 +70,9 @@ func (f *fleet) limiterOn(o *redis.Options, limit int, opts ...atmost.Option) *a
 }
 
 // proxied returns a limiter whose network the test controls.
-func (f *fleet) proxied(limit int, opts ...atmost.Option) (*atmost.Limiter, *redistest.Proxy) {
+func (f *fleet) proxied(limit int) (*atmost.Limiter, *redistest.Proxy) {
 	p := redistest.NewProxy(f.t, f.Server)
-	return f.limiterOn(&redis.Options{Addr: p.Addr}, limit, opts...), p
+	return f.limiterOn(&redis.Options{Addr: p.Addr}, limit), p
 }
 
 func (f *fleet) status() redislimit.Status {
@@ -194,13 +194,13 @@ func (g *gauge) add(n int) {
 }
 
 // flood keeps l full of fn until stop is called, and counts the tasks that ran.
-func flood(t *testing.T, l *atmost.Limiter, fn func(), opts ...atmost.TaskOption) (ran *atomic.Int64, stop func()) {
+func flood(t *testing.T, l *atmost.Limiter, fn func()) (ran *atomic.Int64, stop func()) {
 	ctx, cancel := context.WithCancel(bg)
 	ran = new(atomic.Int64)
 	var callers sync.WaitGroup
 	for range 2 * l.Stats().Limit {
 		callers.Go(func() {
-			for l.Do(ctx, func(context.Context) error { fn(); return nil }, opts...) == nil {
+			for l.Do(ctx, func(context.Context) error { fn(); return nil }) == nil {
 				ran.Add(1)
 			}
 		})

@@ -90,6 +90,8 @@ func exact[N int | int64](n N) int64 { return min(int64(n), 1e14-1) }
 // micros rounds up.
 func micros(d time.Duration) int64 { return exact((d - 1).Microseconds() + 1) }
 
+func duration(micros int64) time.Duration { return time.Duration(micros) * time.Microsecond }
+
 // sequence is a request as an argument: its seq, counted each time it is written.
 type sequence request
 
@@ -132,9 +134,9 @@ func parseNews(text string) (n news, err error) {
 			break
 		}
 		if count++; count == 5 {
-			n = news{row[0], row[1], time.Duration(row[2]) * time.Microsecond, setting{int(row[3]), row[4]}, nil}
+			n = news{row[0], row[1], duration(row[2]), setting{int(row[3]), row[4]}, nil}
 		} else if count%5 == 0 {
-			n.runs = append(n.runs, runNews{row[0], row[1], row[2], row[3], time.Duration(row[4]) * time.Microsecond})
+			n.runs = append(n.runs, runNews{row[0], row[1], row[2], row[3], duration(row[4])})
 		}
 	}
 	if err != nil || count == 0 || count%5 != 0 {

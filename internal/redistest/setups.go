@@ -63,7 +63,7 @@ func StartCluster(t testing.TB) []*Server {
 }
 
 // StartTLS runs a server that also speaks TLS, at addr. Its certificate is its
-// own authority, and is in certFile.
+// own authority, and is in certFile with its key.
 func StartTLS(t testing.TB, config ...string) (s *Server, addr, certFile string) {
 	t.Helper()
 	public, private, err := ed25519.GenerateKey(nil)
@@ -75,11 +75,11 @@ func StartTLS(t testing.TB, config ...string) (s *Server, addr, certFile string)
 	key, err := x509.MarshalPKCS8PrivateKey(private)
 	must(t, err)
 
-	certFile, keyFile := filepath.Join(t.TempDir(), "cert.pem"), filepath.Join(t.TempDir(), "key.pem")
-	must(t, os.WriteFile(certFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), 0o600))
-	must(t, os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), 0o600))
+	certFile = filepath.Join(t.TempDir(), "cert.pem")
+	both := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
+	must(t, os.WriteFile(certFile, both, 0o600))
 	port := freePort()
-	config = append(config, "tls-port "+port, "tls-auth-clients no", "tls-cert-file "+certFile, "tls-key-file "+keyFile)
+	config = append(config, "tls-port "+port, "tls-auth-clients no", "tls-cert-file "+certFile, "tls-key-file "+certFile)
 	return Start(t, config...), "127.0.0.1:" + port, certFile
 }
 
