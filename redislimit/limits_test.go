@@ -492,6 +492,7 @@ func (m *mix) do(ctx context.Context, l *atmost.Limiter, random *rand.Rand) erro
 }
 
 func TestRandomMixesKeepTheLimitsAndLeaveNothing(t *testing.T) {
+	t.Parallel()
 	for seed := range uint64(4) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			f := newFleet(t, longLease)

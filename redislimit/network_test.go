@@ -75,6 +75,7 @@ func (f *fleet) delayNextRequest(proxy *redistest.Proxy, fate redistest.Fate) (c
 // After a cut, go-redis sends the script again. After silence, the member does,
 // and does not wait for a socket on which the client has set no deadline.
 func TestALostReplyCostsNoSlot(t *testing.T) {
+	t.Parallel()
 	for what, fate := range map[string]redistest.Fate{"cut": redistest.Cut, "silence": redistest.Drop} {
 		t.Run(what, func(t *testing.T) {
 			f := newFleet(t, shortLease)
@@ -114,6 +115,7 @@ func TestAClaimThatArrivesAfterItsReleaseTakesNothing(t *testing.T) {
 }
 
 func TestALateRenewalRevivesNothing(t *testing.T) {
+	t.Parallel()
 	for _, forgotten := range []bool{false, true} {
 		t.Run(fmt.Sprint("after a loss of data: ", forgotten), func(t *testing.T) {
 			f := newFleet(t, shortLease)
@@ -148,6 +150,7 @@ func TestALateRenewalRevivesNothing(t *testing.T) {
 }
 
 func TestAHolderThatIsCutOffIsCancelledBeforeItsSlotGoes(t *testing.T) {
+	t.Parallel()
 	for what, fate := range map[string]redistest.Fate{"cut": redistest.Cut, "silence": redistest.Drop} {
 		t.Run(what, func(t *testing.T) {
 			f := newFleet(t, shortLease)
@@ -195,6 +198,7 @@ func TestALeaseCountsFromWhenItWasAskedFor(t *testing.T) {
 }
 
 func TestALostMessageIsMadeUpFor(t *testing.T) {
+	t.Parallel()
 	// Only the heartbeat can tell the first from peace and quiet.
 	for fate, lease := range map[redistest.Fate]time.Duration{redistest.Drop: shortLease, redistest.Cut: longLease} {
 		t.Run(fmt.Sprint(lease), func(t *testing.T) {
@@ -252,6 +256,7 @@ func TestAGrantDuringSubscribingIsNotMissed(t *testing.T) {
 }
 
 func TestRandomMixesOnABadNetwork(t *testing.T) {
+	t.Parallel()
 	for seed := range uint64(2) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			f := newFleet(t, 2*shortLease)
