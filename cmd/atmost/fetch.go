@@ -97,6 +97,7 @@ file that cannot be read or written, and 130 after Ctrl-C.`,
 			c.console.NoDisplay()
 			c.console.Say("type one URL a line, and end with Ctrl-D")
 		}
+		paceCollector()
 		return execute(c, work)
 	}
 	return cmd

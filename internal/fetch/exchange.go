@@ -9,7 +9,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptrace"
-	"net/url"
 	"os"
 	"strings"
 	"sync/atomic"
@@ -17,7 +16,6 @@ import (
 
 	"github.com/atmost/atmost"
 	"github.com/atmost/atmost/httplimit"
-	"github.com/atmost/atmost/internal/list"
 	"github.com/atmost/atmost/internal/pipeline"
 )
 
@@ -28,18 +26,11 @@ type exchange struct {
 	stall *time.Timer // nil without Stall
 
 	redirected bool
-	abroad     bool        // a redirect has left the first origin
-	connected  atomic.Bool // tracked only if the request must not be repeated
 	diverted   bool        // a redirect has answered the request, and changed its method
+	connected  atomic.Bool // tracked only if the request must not be repeated
 }
 
-const maxRedirects = 10
-
-var (
-	errStalled   = errors.New("stalled")
-	errRedirects = fmt.Errorf("more than %d redirects", maxRedirects)
-	errScheme    = errors.New("redirected to a URL that is not http or https")
-)
+var errStalled = errors.New("stalled")
 
 func (f *fetcher) do(task context.Context, a *attempt) pipeline.Outcome {
 	x := &exchange{fetcher: f, a: a}
@@ -65,8 +56,7 @@ func (f *fetcher) do(task context.Context, a *attempt) pipeline.Outcome {
 		req = req.WithContext(httptrace.WithClientTrace(ctx, trace))
 	}
 
-	client := http.Client{Transport: f.transport, CheckRedirect: x.follow}
-	resp, err := client.Do(req)
+	resp, err := x.send(req)
 	var o pipeline.Outcome
 	if err != nil {
 		a.Fields = a.Fields.Int("status", 0).Int("bytes", 0)
@@ -97,35 +87,13 @@ func (x *exchange) request(ctx context.Context) (*http.Request, error) {
 	if host := req.Header["Host"]; host != nil {
 		req.Host = host[0]
 	}
+	if user := req.URL.User; user != nil && req.Header["Authorization"] == nil {
+		password, _ := user.Password()
+		req.Header = req.Header.Clone()
+		req.SetBasicAuth(user.Username(), password)
+	}
 	return req, nil
 }
-
-// follow keeps the user's headers from another origin. net/http would drop only
-// those that it knows for credentials, and not for another port or scheme.
-func (x *exchange) follow(next *http.Request, via []*http.Request) error {
-	x.alive()
-	first := via[0]
-	x.redirected = true
-	x.diverted = x.diverted || next.Method != first.Method
-	switch {
-	case len(via) > maxRedirects:
-		return errRedirects
-	case next.URL.Scheme != "http" && next.URL.Scheme != "https":
-		return errScheme
-	}
-	x.abroad = x.abroad || originOf(next.URL) != originOf(first.URL)
-	if x.abroad {
-		next.Header, next.Host = x.headers.own.Clone(), ""
-		if kind := first.Header["Content-Type"]; kind != nil && next.GetBody != nil {
-			next.Header["Content-Type"] = kind
-		}
-	} else if next.URL.User == nil {
-		next.URL.User = first.URL.User
-	}
-	return nil
-}
-
-func originOf(u *url.URL) string { return list.Origin(u.Scheme + "://" + strings.ToLower(u.Host)) }
 
 // alive notes that bytes have come.
 func (x *exchange) alive() {
@@ -137,12 +105,9 @@ func (x *exchange) alive() {
 // broken returns the outcome of an exchange that err cut short.
 func (x *exchange) broken(task context.Context, req *http.Request, err error) pipeline.Outcome {
 	verdict := httplimit.Outcome(task, req, nil, err)
-	if wrapper, ok := errors.AsType[*url.Error](err); ok {
-		err = wrapper.Err // which does not repeat the URL
-	}
 	switch {
-	case errors.Is(err, errRedirects) || errors.Is(err, errScheme):
-		verdict = atmost.Final(err)
+	case errors.Is(err, atmost.ErrFinal):
+		verdict = err
 	case errors.Is(context.Cause(req.Context()), errStalled):
 		err = fmt.Errorf("stalled: no bytes for %v", x.Stall)
 	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
@@ -166,6 +131,9 @@ func causeOf(err error) string {
 		return "no such host"
 	} else if ok {
 		return "DNS lookup failed"
+	}
+	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok {
+		return "the server does not speak TLS (try http://)"
 	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return "TLS certificate not trusted (see --cacert)"

@@ -5,6 +5,9 @@ package record
 
 import (
 	"encoding/base64"
+	"encoding/binary"
+	"math/bits"
+	"slices"
 	"strconv"
 	"unicode/utf8"
 )
@@ -39,45 +42,43 @@ func (f Fields) name(name string) Fields {
 	return append(append(append(f, ',', '"'), name...), '"', ':')
 }
 
-// verbatim marks the bytes that stand for themselves in a JSON string.
-var verbatim = func() (is [256]bool) {
-	for c := ' '; c <= '~'; c++ {
-		is[c] = c != '"' && c != '\\'
-	}
-	return is
-}()
+// short holds the letter that follows the backslash, for the bytes that have one.
+var short = [256]byte{'"': '"', '\\': '\\', '\n': 'n', '\r': 'r', '\t': 't'}
+
+// plainBytes returns how many of w's eight bytes, from the lowest, are printable
+// ASCII that needs no escape. A borrow or carry can spoil only higher bytes than
+// the first that is not.
+func plainBytes(w uint64) int {
+	const each = 0x0101010101010101
+	marks := w | (w + each) | (w - ' '*each) | ((w ^ '"'*each) - each) | ((w ^ '\\'*each) - each)
+	return bits.TrailingZeros64(marks&(0x80*each)) / 8
+}
 
 // quote also escapes DEL and the C1 controls, which a terminal would obey, and
 // U+2028 and U+2029, at which some readers split lines.
 func quote(dst, s []byte) []byte {
 	const hex = "0123456789abcdef"
-	dst = append(dst, '"')
-	start := 0
-	for i := 0; i < len(s); {
-		if verbatim[s[i]] {
-			i++
+	dst = append(slices.Grow(dst, len(s)+len(s)/8+16), '"')
+	for len(s) > 0 {
+		if len(s) >= 8 {
+			w := binary.LittleEndian.Uint64(s)
+			n := plainBytes(w)
+			dst, s = binary.LittleEndian.AppendUint64(dst, w)[:len(dst)+n], s[n:]
+			if n == 8 {
+				continue
+			}
+		}
+		if letter := short[s[0]]; letter != 0 {
+			dst, s = append(dst, '\\', letter), s[1:]
 			continue
 		}
-		r, size := utf8.DecodeRune(s[i:])
-		if r > 0x9f && r != 0x2028 && r != 0x2029 && size > 1 {
-			i += size
-			continue
-		}
-		dst = append(dst, s[start:i]...)
-		switch r {
-		case '"', '\\':
-			dst = append(dst, '\\', byte(r))
-		case '\n':
-			dst = append(dst, '\\', 'n')
-		case '\r':
-			dst = append(dst, '\\', 'r')
-		case '\t':
-			dst = append(dst, '\\', 't')
-		default:
+		r, size := utf8.DecodeRune(s)
+		if r >= ' ' && r <= '~' || r > 0x9f && r != 0x2028 && r != 0x2029 && size > 1 {
+			dst = append(dst, s[:size]...)
+		} else {
 			dst = append(dst, '\\', 'u', hex[r>>12], hex[r>>8&15], hex[r>>4&15], hex[r&15])
 		}
-		i += size
-		start = i
+		s = s[size:]
 	}
-	return append(append(dst, s[start:]...), '"')
+	return append(dst, '"')
 }

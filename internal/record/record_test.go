@@ -11,6 +11,9 @@ func FuzzFieldsDecodeToWhatWasAdded(f *testing.F) {
 	for _, s := range []string{"", "plain", "\"\\\n\r\t\x00\x1b\x7f", "é\u009b\u2028\ufffd😀", "\xff\xc3"} {
 		f.Add(s)
 	}
+	for c := range 256 {
+		f.Add("1234567"[:c%8] + string([]byte{byte(c)}) + "12345678")
+	}
 	f.Fuzz(func(t *testing.T, s string) {
 		text := `{"first":0` + string(Fields{}.String("s", s).Bytes("b", []byte(s)).Int("n", -7).Bool("t", true).Raw("r", "[1]")) + "}"
 		var got struct {
