@@ -32,15 +32,15 @@ var (
 // A watched body holds off the stall timer, and keeps read errors apart from
 // those of whatever it is copied to.
 type watched struct {
-	x    *exchange
-	body io.Reader
-	err  error
+	stall *watchdog
+	body  io.Reader
+	err   error
 }
 
 func (w *watched) Read(p []byte) (int, error) {
 	n, err := w.body.Read(p)
 	if err == nil {
-		w.x.alive()
+		w.stall.feed()
 	} else if err != io.EOF {
 		w.err = err
 	}
@@ -49,14 +49,13 @@ func (w *watched) Read(p []byte) (int, error) {
 
 // receive reads the response into the record or a file.
 func (x *exchange) receive(task context.Context, req *http.Request, resp *http.Response) pipeline.Outcome {
-	x.alive()
 	a := x.a
 	a.Fields = a.Fields.Int("status", int64(resp.StatusCode))
 	if x.redirected {
 		a.Fields = a.Fields.String("final_url", list.Redact(resp.Request.URL.String()))
 	}
 	verdict := httplimit.Outcome(task, req, resp, nil)
-	body := &watched{x: x, body: resp.Body}
+	body := &watched{stall: x.stall, body: resp.Body}
 	buf := bodies.Get().(*bytes.Buffer)
 	defer bodies.Put(buf)
 	buf.Reset()

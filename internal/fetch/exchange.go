@@ -12,7 +12,6 @@ import (
 	"os"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/atmost/atmost"
 	"github.com/atmost/atmost/httplimit"
@@ -23,25 +22,17 @@ import (
 type exchange struct {
 	*fetcher
 	a     *attempt
-	stall *time.Timer // nil without Stall
+	stall *watchdog
 
 	redirected bool
 	diverted   bool        // a redirect has answered the request, and changed its method
 	connected  atomic.Bool // tracked only if the request must not be repeated
 }
 
-var errStalled = errors.New("stalled")
-
 func (f *fetcher) do(task context.Context, a *attempt) pipeline.Outcome {
-	x := &exchange{fetcher: f, a: a}
-	ctx := task
-	if f.Stall > 0 {
-		var cancel context.CancelCauseFunc
-		ctx, cancel = context.WithCancelCause(ctx)
-		defer cancel(nil)
-		x.stall = time.AfterFunc(f.Stall, func() { cancel(errStalled) })
-		defer x.stall.Stop()
-	}
+	x := &exchange{fetcher: f, a: a, stall: f.watchdogs.get(task, f.Stall)}
+	defer f.watchdogs.put(x.stall)
+	ctx := x.stall.ctx
 	req, err := x.request(ctx)
 	if err != nil {
 		a.Fields = a.Fields.Int("status", 0).Int("bytes", 0)
@@ -93,13 +84,6 @@ func (x *exchange) request(ctx context.Context) (*http.Request, error) {
 		req.SetBasicAuth(user.Username(), password)
 	}
 	return req, nil
-}
-
-// alive notes that bytes have come.
-func (x *exchange) alive() {
-	if x.stall != nil {
-		x.stall.Reset(x.Stall)
-	}
 }
 
 // broken returns the outcome of an exchange that err cut short.

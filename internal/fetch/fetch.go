@@ -34,6 +34,7 @@ type fetcher struct {
 	Settings
 	transport *http.Transport
 	headers   *headers
+	watchdogs kennel
 	store     *store // nil without Dir
 }
 

@@ -26,7 +26,7 @@ func (x *exchange) send(req *http.Request) (*http.Response, error) {
 		if err != nil {
 			return nil, err
 		}
-		x.alive()
+		x.stall.feed()
 		if !isRedirect(resp) {
 			return resp, nil
 		}

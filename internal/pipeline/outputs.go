@@ -9,23 +9,31 @@ import (
 	"io/fs"
 	"os"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/atmost/atmost/internal/record"
 	"github.com/atmost/atmost/internal/results"
 )
 
+const (
+	flushDelay = 2 * time.Millisecond
+	flushSize  = 64 << 10
+)
+
 // outputs are where a run's records and failed items go. Each may be nil.
 type outputs struct {
 	results *results.File
-	printer *printer
+	stdout  *bufio.Writer
 	failed  *failedList
 	buf     record.Fields
+
+	// Records are written together, within flushDelay. Of a results file's, a
+	// kill may lose no more than batch-1.
+	unflushed, batch int
 }
 
-func openOutputs[T any](s Settings, stdout io.Writer, work Work[T], abort func(error)) (_ *outputs, err error) {
-	o := &outputs{}
+func openOutputs[T any](s Settings, stdout io.Writer, work Work[T]) (_ *outputs, err error) {
+	o := &outputs{batch: s.Jobs / 4}
 	if s.Results != "" {
 		if sameFile(s.Results, work.List) {
 			return nil, errors.New("--results names the list itself")
@@ -34,7 +42,7 @@ func openOutputs[T any](s Settings, stdout io.Writer, work Work[T], abort func(e
 			return nil, err
 		}
 	} else if !work.OwnsStdout {
-		o.printer = &printer{w: bufio.NewWriterSize(stdout, 64<<10), abort: abort}
+		o.stdout = bufio.NewWriterSize(stdout, flushSize)
 	}
 	if s.Failed == "" || s.DryRun {
 		return o, nil
@@ -61,13 +69,33 @@ func sameFile(path string, other fs.FileInfo) bool {
 	return err == nil && info.Mode().IsRegular() && os.SameFile(info, other)
 }
 
-func (o *outputs) wantsRecords() bool { return o.results != nil || o.printer != nil }
+func (o *outputs) wantsRecords() bool { return o.results != nil || o.stdout != nil }
 
-func (o *outputs) record(k results.Key, fields record.Fields, old results.Place) (results.Place, error) {
+// record buffers a record, and flushes if that is urgent or enough have gathered.
+// A write never ends within a record.
+func (o *outputs) record(k results.Key, fields record.Fields, place *results.Place, urgent bool) error {
+	o.unflushed++
 	if o.results != nil {
-		return o.results.Append(k, fields, old)
+		*place = o.results.Append(k, fields, *place)
+		if urgent || o.unflushed >= o.batch || o.results.Buffered() >= flushSize {
+			return o.flush()
+		}
+		return nil
 	}
-	return 0, o.printer.print(fields)
+	fields[0] = '{' // in place of the first comma
+	line := append(fields, '}', '\n')
+	if len(line) > o.stdout.Available() {
+		_ = o.stdout.Flush() // Write repeats the error
+	}
+	_, err := o.stdout.Write(line)
+	return err
+}
+
+func (o *outputs) flush() error {
+	if o.unflushed = 0; o.results != nil {
+		return o.results.Flush()
+	}
+	return o.stdout.Flush()
 }
 
 // close skips the slow work of tidying unless there is time for it. began says
@@ -75,52 +103,14 @@ func (o *outputs) record(k results.Key, fields record.Fields, old results.Place)
 func (o *outputs) close(began, leisurely, sorted bool) error {
 	var err error
 	switch {
-	case o.printer != nil:
-		err = o.printer.flush()
+	case o.stdout != nil:
+		err = o.stdout.Flush()
 	case o.results != nil && leisurely:
 		err = o.results.Tidy(sorted)
 	case o.results != nil:
 		err = o.results.Close()
 	}
 	return cmp.Or(err, o.failed.close(began))
-}
-
-// A printer writes records to standard output within printDelay, in one write
-// for all that came meanwhile. A write never ends within a record.
-type printer struct {
-	mu    sync.Mutex
-	w     *bufio.Writer
-	due   bool
-	abort func(error)
-}
-
-const printDelay = 5 * time.Millisecond
-
-func (p *printer) print(fields record.Fields) error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if !p.due {
-		p.due = true
-		time.AfterFunc(printDelay, func() {
-			if err := p.flush(); err != nil {
-				p.abort(err)
-			}
-		})
-	}
-	fields[0] = '{' // in place of the first comma
-	line := append(fields, '}', '\n')
-	if len(line) > p.w.Available() {
-		_ = p.w.Flush() // Write repeats the error
-	}
-	_, err := p.w.Write(line)
-	return err
-}
-
-func (p *printer) flush() error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.due = false
-	return p.w.Flush()
 }
 
 // A failedList collects failed items, as a list that can be fed back in.

@@ -1,7 +1,6 @@
 package pipeline
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,6 +39,7 @@ type run[T any] struct {
 	out        *outputs
 	head, tail *entry[T] // if ordered, the items not yet emitted
 	ordered    bool
+	flushDue   bool
 	closed     bool // nothing more may be written
 }
 
@@ -50,6 +50,7 @@ type entry[T any] struct {
 	place    results.Place // of its latest record
 	attempts int32
 	faults   int32 // attempts that are sure to have spent a retry
+	risked   bool  // see Attempt.Risk
 	finished bool
 	last     *ending // nil if it has nothing to record
 	next     *entry[T]
@@ -83,7 +84,7 @@ func Run[T any](s Settings, console *progress.Console, work Work[T]) (int, error
 	defer r.listen(console)()
 
 	var err error
-	if r.out, err = openOutputs(s, console.Stdout, work, r.abort); err != nil {
+	if r.out, err = openOutputs(s, console.Stdout, work); err != nil {
 		return ExitError, err
 	}
 	hide := console.Show(progress.Job{Limiter: r.limiter, Counts: &r.counts, Share: work.Share}, s.Quiet)
@@ -222,13 +223,13 @@ func (r *run[T]) attempt(ctx context.Context, e *entry[T]) (struct{}, error) {
 	e.attempts++
 	buf := buffers.Get().(*record.Fields)
 	a := Attempt[T]{Item: &e.Item, Number: int(e.attempts), Fields: (*buf)[:0], run: r, entry: e}
-	start, place := time.Now(), e.place
+	start := time.Now()
 	o := r.work.Do(ctx, &a)
 	e.last = &ending{state: results.OK, ms: time.Since(start).Milliseconds(), fields: held{bytes: a.Fields}, output: o.Output}
 	if o.Err == nil {
 		r.finish(e)
 	} else {
-		r.failed(ctx, e, o, e.place != place)
+		r.failed(ctx, e, o)
 	}
 	*buf = a.Fields
 	buffers.Put(buf)
@@ -253,8 +254,8 @@ func (r *run[T]) isLast(e *entry[T], err error) bool {
 }
 
 // failed keeps a failed attempt, since only the limiter knows whether it is the
-// last. risked says that the results file calls its outcome unknown.
-func (r *run[T]) failed(ctx context.Context, e *entry[T], o Outcome, risked bool) {
+// last.
+func (r *run[T]) failed(ctx context.Context, e *entry[T], o Outcome) {
 	end := e.last
 	end.state, end.err, end.cause = results.Failed, o.Err, o.Cause
 	if o.Unknown {
@@ -271,7 +272,7 @@ func (r *run[T]) failed(ctx context.Context, e *entry[T], o Outcome, risked bool
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if risked {
+	if e.risked { // a kill from here on must not leave it as unknown
 		r.check(r.write(e))
 	}
 	if r.aborted() && !o.Unknown {
@@ -298,132 +299,4 @@ func (r *run[T]) conclude(e *entry[T], err error) {
 		r.drain(errFailFast)
 	}
 	r.finish(e)
-}
-
-// finish emits e, or keeps it until its turn.
-func (r *run[T]) finish(e *entry[T]) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	e.finished = true
-	if end := e.last; end != nil && end.state == results.OK {
-		r.counts.OK.Add(1)
-	} else if end != nil {
-		r.counts.Fail(cmp.Or(end.cause, end.err.Error()), e.Line, end.state == results.Unknown)
-	}
-	if !r.ordered {
-		r.emit(e)
-		return
-	}
-	if e != r.head && e.last != nil {
-		r.check(r.spool.keep(&e.last.fields))
-	}
-	for r.head != nil && r.head.finished {
-		first := r.head
-		r.head, first.next = first.next, nil
-		r.emit(first)
-	}
-	r.giveTurn(r.head)
-}
-
-func (r *run[T]) onTurn(e *entry[T], fn func() error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if e.turn = fn; !r.ordered || e == r.head {
-		r.giveTurn(e)
-	}
-}
-
-// giveTurn needs the lock.
-func (r *run[T]) giveTurn(e *entry[T]) {
-	if e != nil && e.turn != nil && !r.closed {
-		r.check(e.turn())
-		e.turn = nil
-	}
-}
-
-// emit prints e's output and then records it. The lock is held.
-func (r *run[T]) emit(e *entry[T]) {
-	defer r.window.leave(len(e.Text))
-	defer r.forget(e)
-	end := e.last
-	if end == nil {
-		return
-	}
-	if !r.closed && end.output != nil {
-		r.check(end.output.Print())
-	}
-	r.check(r.write(e))
-	if !r.closed && end.state != results.OK {
-		mark := ""
-		if end.state == results.Unknown && !r.ResendUnknown {
-			mark = markUnknown
-		} else if e.Withheld {
-			mark = markWithheld
-		}
-		r.check(r.out.failed.add(e.Text, mark))
-	}
-	if r.closed && end.state == results.OK {
-		r.counts.OK.Add(-1) // the next run will do it again
-	}
-}
-
-// write writes the record of e's last attempt. The lock is held.
-func (r *run[T]) write(e *entry[T]) (err error) {
-	if r.closed || r.DryRun || !r.out.wantsRecords() {
-		return nil
-	}
-	end := e.last
-	fields := r.work.Describe(results.Head(r.out.buf[:0], e.Line, end.state), &e.Item)
-	fields = fields.Int("attempts", int64(e.attempts)).Int("ms", end.ms)
-	if end.state == results.Unknown {
-		fields = fields.String("error", "outcome unknown: "+end.err.Error())
-	} else if end.err != nil {
-		fields = fields.String("error", end.err.Error())
-	}
-	if r.out.buf, err = end.fields.appendTo(fields); err != nil {
-		return err
-	}
-	e.place, err = r.out.record(e.key, r.out.buf, e.place)
-	return err
-}
-
-func (r *run[T]) noteRisk(e *entry[T]) error {
-	if r.Results == "" {
-		return nil
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	e.last = &ending{state: results.Unknown, err: errKilled, fields: held{bytes: r.work.Untried}}
-	r.check(r.write(e))
-	if e.last = nil; r.closed {
-		return errSkipped
-	}
-	return nil
-}
-
-// check stops the run if output could not be written. The lock is held.
-func (r *run[T]) check(err error) {
-	if err != nil {
-		r.closed = true
-		r.abort(err)
-	}
-}
-
-// forget frees what e's last attempt left.
-func (r *run[T]) forget(e *entry[T]) {
-	if end := e.last; end != nil {
-		e.last = nil
-		r.spool.free(&end.fields)
-		if end.output != nil {
-			end.output.Close()
-		}
-	}
-}
-
-func (r *run[T]) close() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.closed = true
-	began := r.counts.Read.Load() > 0 || r.counts.AllRead.Load()
-	r.fail(r.out.close(began, !r.aborted() && !r.DryRun, r.KeepOrder && !r.ordered))
 }

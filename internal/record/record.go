@@ -6,9 +6,10 @@ package record
 import (
 	"encoding/base64"
 	"encoding/binary"
-	"math/bits"
+	"encoding/hex"
 	"slices"
 	"strconv"
+	"strings"
 	"unicode/utf8"
 )
 
@@ -42,43 +43,64 @@ func (f Fields) name(name string) Fields {
 	return append(append(append(f, ',', '"'), name...), '"', ':')
 }
 
-// short holds the letter that follows the backslash, for the bytes that have one.
-var short = [256]byte{'"': '"', '\\': '\\', '\n': 'n', '\r': 'r', '\t': 't'}
+// spellings holds how each ASCII byte is written in a string: the bytes from the
+// lowest, and their number in the highest. Copying these whole needs no branch,
+// which is what counts in a body that is itself JSON, with a quote every few bytes.
+var spellings = func() (all [utf8.RuneSelf]uint64) {
+	for c := range all {
+		text := []byte{byte(c)}
+		if i := strings.IndexByte("\"\\\n\r\t", byte(c)); i >= 0 {
+			text = []byte{'\\', `"\nrt`[i]}
+		} else if c < ' ' || c > '~' {
+			text = appendEscape(nil, rune(c))
+		}
+		word := [8]byte{7: byte(len(text))}
+		copy(word[:], text)
+		all[c] = binary.LittleEndian.Uint64(word[:])
+	}
+	return all
+}()
 
-// plainBytes returns how many of w's eight bytes, from the lowest, are printable
-// ASCII that needs no escape. A borrow or carry can spoil only higher bytes than
-// the first that is not.
-func plainBytes(w uint64) int {
-	const each = 0x0101010101010101
-	marks := w | (w + each) | (w - ' '*each) | ((w ^ '"'*each) - each) | ((w ^ '\\'*each) - each)
-	return bits.TrailingZeros64(marks&(0x80*each)) / 8
+func appendEscape(dst []byte, r rune) []byte {
+	return hex.AppendEncode(append(dst, '\\', 'u'), []byte{byte(r >> 8), byte(r)})
 }
 
 // quote also escapes DEL and the C1 controls, which a terminal would obey, and
 // U+2028 and U+2029, at which some readers split lines.
 func quote(dst, s []byte) []byte {
-	const hex = "0123456789abcdef"
 	dst = append(slices.Grow(dst, len(s)+len(s)/8+16), '"')
+	var block asciiBlock
 	for len(s) > 0 {
-		if len(s) >= 8 {
-			w := binary.LittleEndian.Uint64(s)
-			n := plainBytes(w)
-			dst, s = binary.LittleEndian.AppendUint64(dst, w)[:len(dst)+n], s[n:]
-			if n == 8 {
-				continue
-			}
-		}
-		if letter := short[s[0]]; letter != 0 {
-			dst, s = append(dst, '\\', letter), s[1:]
+		if s[0] < utf8.RuneSelf {
+			read, written := block.fill(s)
+			dst, s = append(dst, block[:written]...), s[read:]
 			continue
 		}
 		r, size := utf8.DecodeRune(s)
-		if r >= ' ' && r <= '~' || r > 0x9f && r != 0x2028 && r != 0x2029 && size > 1 {
+		if r > 0x9f && r != 0x2028 && r != 0x2029 && size > 1 {
 			dst = append(dst, s[:size]...)
 		} else {
-			dst = append(dst, '\\', 'u', hex[r>>12], hex[r>>8&15], hex[r>>4&15], hex[r&15])
+			dst = appendEscape(dst, r)
 		}
 		s = s[size:]
 	}
 	return append(dst, '"')
+}
+
+// An asciiBlock has room for a spelling at any offset that fits in a byte, so
+// filling it needs no bounds checks.
+type asciiBlock [256 + 8]byte
+
+// fill spells the ASCII bytes at the start of s, as many as are sure to fit.
+func (b *asciiBlock) fill(s []byte) (read int, written uint8) {
+	s = s[:min(len(s), 255/len(`\u0000`))]
+	for i, c := range s {
+		if c >= utf8.RuneSelf {
+			return i, written
+		}
+		w := spellings[c]
+		binary.LittleEndian.PutUint64(b[written:], w)
+		written += uint8(w >> 56)
+	}
+	return len(s), written
 }

@@ -34,3 +34,12 @@ func FuzzFieldsDecodeToWhatWasAdded(f *testing.F) {
 		}
 	})
 }
+
+func BenchmarkBytes(b *testing.B) {
+	body := []byte(strings.Repeat(`{"id": 12345, "name": "an item", "tags": ["one", "two"]}`+"\n", 36))
+	b.SetBytes(int64(len(body)))
+	var f Fields
+	for b.Loop() {
+		f = f[:0].Bytes("body", body)
+	}
+}

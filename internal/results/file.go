@@ -22,6 +22,7 @@ type File struct {
 	size int64
 	last Place
 	buf  []byte
+	err  error // of writing
 
 	// What the file held when it was opened. The shards, sorted by key, grow one
 	// at a time, so that growing never needs room for two whole indexes.
@@ -122,7 +123,8 @@ func (f *File) load() error {
 	if err := f.file.Truncate(f.size); err != nil || ended {
 		return err
 	}
-	return f.write([]byte("\n"))
+	f.buf = []byte("\n")
+	return f.Flush()
 }
 
 func byKey(a indexed, k Key) int { return bytes.Compare(a.key[:], k[:]) }
@@ -137,28 +139,31 @@ func (f *File) Find(k Key) (State, Place) {
 	return f.states[shard[i].place-1], shard[i].place
 }
 
-// Append writes a record for k that replaces the one at old. fields start with
-// [Head]. The record is with the operating system when Append returns, so it
-// survives a kill.
-func (f *File) Append(k Key, fields record.Fields, old Place) (Place, error) {
-	f.buf = appendLine(f.buf[:0], k, fields)
-	if err := f.write(f.buf); err != nil {
-		return old, err
-	}
+// Append adds a record for k that replaces the one at old. fields start with
+// [Head]. The record survives a kill once Flush has been called.
+func (f *File) Append(k Key, fields record.Fields, old Place) Place {
+	f.buf = appendLine(f.buf, k, fields)
 	if old != 0 {
 		f.retire(old)
 	}
 	f.last++
-	return f.last, nil
+	return f.last
 }
 
-func (f *File) write(b []byte) error {
-	if _, err := f.file.WriteAt(b, f.size); err != nil {
-		_ = f.file.Truncate(f.size) // else the next Open does it
-		return err
+// Buffered returns the number of bytes that await Flush.
+func (f *File) Buffered() int { return len(f.buf) }
+
+// Flush hands the records to the operating system. After an error the file
+// holds only whole records, and can only be closed.
+func (f *File) Flush() error {
+	if f.err == nil && len(f.buf) > 0 {
+		if _, f.err = f.file.WriteAt(f.buf, f.size); f.err != nil {
+			_ = f.file.Truncate(f.size) // else the next Open does it
+		}
+		f.size += int64(len(f.buf))
 	}
-	f.size += int64(len(b))
-	return nil
+	f.buf = f.buf[:0]
+	return f.err
 }
 
 func (f *File) retire(p Place) {
@@ -172,8 +177,8 @@ func (f *File) isObsolete(p Place) bool {
 	return int(p/64) < len(f.obsolete) && f.obsolete[p/64]&(1<<(p%64)) != 0
 }
 
-// Close flushes the file to disk and unlocks it.
-func (f *File) Close() error { return cmp.Or(f.file.Sync(), f.file.Close()) }
+// Close flushes the file and unlocks it.
+func (f *File) Close() error { return cmp.Or(f.Flush(), f.file.Close()) }
 
 // Tidy is Close, but leaves only each item's last record, sorted by the item's
 // line if asked. The file is replaced whole or not at all.
@@ -181,7 +186,7 @@ func (f *File) Tidy(sorted bool) error {
 	// The name is fixed, so that what a kill left behind is cleared next time.
 	temp := f.path + ".atmost-tidy"
 	_ = os.Remove(temp)
-	if f.obsolete == nil && !sorted {
+	if f.Flush() != nil || f.obsolete == nil && !sorted {
 		return f.Close()
 	}
 	f.index, f.states = [256][]indexed{}, nil

@@ -49,7 +49,8 @@ func TestAFileCutAtAnyByteKeepsItsWholeRecords(t *testing.T) {
 				t.Fatalf("cut at %d: item %d is %v", cut, n, got)
 			}
 		}
-		must(f.Append(KeyOf("9"), Head(nil, 9, OK).String("body", `{"ok":true}`), 0))
+		f.Append(KeyOf("9"), Head(nil, 9, OK).String("body", `{"ok":true}`), 0)
+		_ = f.Flush()
 		f.file.Close()
 		if got := string(must(os.ReadFile(path))); got != strings.Join(lines[:kept], "")+lineFor(9, OK) {
 			t.Fatalf("cut at %d: got %s", cut, got)
@@ -111,10 +112,11 @@ func TestEachItemEndsWithItsLastRecordAlone(t *testing.T) {
 			}
 			for range random.IntN(3) {
 				model[n] = OK + State(random.IntN(3))
-				place = must(f.Append(k, Head(nil, n, model[n]).String("body", `{"ok":true}`), place))
+				place = f.Append(k, Head(nil, n, model[n]).String("body", `{"ok":true}`), place)
 			}
 		}
 		if round%3 == 0 { // as after a kill
+			_ = f.Flush()
 			f.file.Close()
 		} else if err := f.Tidy(round == 19); err != nil {
 			t.Fatal(err)
