@@ -1,9 +1,6 @@
 package atmost
 
-import (
-	"context"
-	"errors"
-)
+import "errors"
 
 // errStarted is the answer to a submitter that runs its task itself.
 var errStarted = errors.New("atmost: started")
@@ -76,6 +73,8 @@ func (l *Limiter) admitFirst(t *task) {
 		if t.ahead.sweep && k.tasks.len > 1 { // a Map takes turns with other callers
 			t.place.leave()
 			l.schedule(t)
+			l.arrivals.remove(&t.listing)
+			l.arrivals.push(&t.listing, t)
 		} else if l.ready.len == 1 {
 			return // the lane is as ready as it was, and has nobody to give way to
 		}
@@ -130,7 +129,6 @@ func (l *Limiter) delist(t *task) {
 	l.arrivals.remove(&t.listing)
 	l.waiting--
 	t.lane.waiting--
-	l.forgetDebounce(t)
 }
 
 // begin counts tk as running, and hands it to h or else to a worker. From here
@@ -153,63 +151,4 @@ func (l *Limiter) countStart(k *lane) {
 func (l *Limiter) countStop(k *lane) {
 	l.running--
 	k.running--
-}
-
-// An attempt is the state of a task's current or next try.
-type attempt struct {
-	tries     int     // attempts started
-	spent     int     // retries used
-	due       instant // not before; 0 if now
-	startedAt instant // set only if the limiter is tracked
-	lastErr   error
-
-	// scope, if not nil, stands in for the task's context until the attempt ends.
-	scope       context.Context
-	cancel      context.CancelCauseFunc
-	stopTimeout context.CancelFunc
-	abandoned   bool // a Unique task that was cancelled because all had left
-
-	trial
-	lease
-}
-
-// openAttempt gives the attempt a context of its own if the limiter may have to
-// cancel it, or must keep its submitter from doing so.
-func (l *Limiter) openAttempt(t *task) {
-	t.tries++
-	switch {
-	case t.unique != "":
-		t.scope, t.cancel = context.WithCancelCause(context.WithoutCancel(t.ctx))
-		l.watch(t)
-	case l.member != nil:
-		t.scope, t.cancel = context.WithCancelCause(t.ctx)
-		fallthrough
-	default:
-		l.unwatch(t)
-	}
-	if t.isScoped() {
-		l.scoped++
-	}
-	if l.tracked {
-		t.startedAt = l.now()
-	}
-	l.emit(t, TaskStarted, nil)
-}
-
-func (t *task) isScoped() bool { return t.cancel != nil || t.timeout > 0 }
-
-// closeAttempt undoes openAttempt.
-func (l *Limiter) closeAttempt(t *task, err error) {
-	if t.isScoped() {
-		l.scoped--
-	}
-	if t.stopTimeout != nil {
-		t.stopTimeout()
-	}
-	if t.cancel != nil {
-		t.cancel(nil)
-	}
-	t.scope, t.cancel, t.stopTimeout = nil, nil, nil
-	l.releaseLease(t)
-	l.emit(t, TaskFinished, err)
 }

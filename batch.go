@@ -81,9 +81,9 @@ func (tk *ticket) alike(other *ticket) bool {
 }
 
 // takesFollower reports whether enter would do no more with tk than follow.
-func (l *Limiter) takesFollower(tk *ticket) bool {
-	return l.last != nil && tk.index == 0 && tk.alike(&l.last.ticket) &&
-		l.hasRoom() && !l.closed && l.yielded+l.scoped == 0 && tk.ctx.Err() == nil
+func (l *Limiter) takesFollower(tk *ticket, t terms) bool {
+	return l.last != nil && tk.index == 0 && tk.alike(&l.last.ticket) && (t^l.last.terms)&outlives == 0 &&
+		l.hasRoom() && !l.closed && l.yielded == 0 && tk.ctx.Err() == nil
 }
 
 // follow adds a plain job to the last record in line, whose ticket is alike.

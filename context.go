@@ -4,60 +4,7 @@ import (
 	"context"
 	"reflect"
 	"runtime/pprof"
-	"sync/atomic"
 )
-
-// A holder stands for whoever executes a record: a worker, or the owner of a Slot.
-// It serves one task after another.
-type holder struct {
-	ticket
-	l *Limiter
-
-	// current identifies the task. A context that outlives its task is thereby
-	// told from a live one, and cannot yield the slot of the next.
-	current atomic.Pointer[taskContext]
-	unused  []taskContext
-	binding *binding
-	made    int // contexts made for binding
-
-	yields  atomic.Int32 // calls of Yield in progress; written under the lock
-	yielded bool         // the task's slots are given up
-	resume  *task        // in line to get them back
-
-	generation uint64     // of the Slot that may release it
-	queued     *task      // the record that its owner waits on
-	answer     chan error // see task.answer
-	next       *holder    // among the spare ones
-}
-
-func (l *Limiter) newHolder() *holder {
-	h := l.spareHolders
-	if h == nil {
-		return &holder{l: l}
-	}
-	l.spareHolders = h.next
-	return h
-}
-
-func (l *Limiter) recycleHolder(h *holder) {
-	if h.binding != nil || h.queued != nil || h.record != nil {
-		h.ticket, h.binding, h.unused, h.queued = ticket{}, nil, nil, nil
-	}
-	h.depth = 0
-	if h.next = l.spareHolders; h.next != nil || h.answer != nil {
-		l.untidy = true
-	}
-	l.spareHolders = h
-}
-
-// awaits returns the channel on which h's owner hears of t.
-func (h *holder) awaits(t *task) chan error {
-	h.queued = t
-	if h.answer == nil {
-		h.answer = make(chan error, 1)
-	}
-	return h.answer
-}
 
 // A taskContext is the context that a task is given. It is a single word whose
 // address is the task's identity, so that hundreds come from one allocation.
@@ -65,12 +12,11 @@ type taskContext struct{ *binding }
 
 // A binding is what the contexts of consecutive tasks have in common.
 type binding struct {
-	context.Context                 // as submitted, or the attempt's scope
-	submitted       context.Context // non-nil if Context is a scope
-	holder          *holder
-	yielder         *taskContext // non-nil if Yield passed this context on
-	reusable        bool         // for the next task of an equal context
-	first           [1]taskContext
+	context.Context
+	holder   *holder
+	yielder  *taskContext // non-nil if Yield passed this context on
+	reusable bool         // for the next task of an equal context
+	first    [1]taskContext
 }
 
 const contextsPerAllocation = 256
@@ -83,22 +29,11 @@ func newBinding(ctx context.Context, h *holder) *binding {
 
 // bind makes h hand out contexts derived from ctx.
 func (h *holder) bind(ctx context.Context) {
-	b := newBinding(ctx, h)
 	if t := h.record; t != nil && t.scope != nil {
-		b.Context, b.submitted = t.scope, ctx
+		ctx = &scope{t.scope, ctx}
 	}
+	b := newBinding(ctx, h)
 	h.binding, h.unused, h.made = b, b.first[:], 1
-}
-
-// startTimeout starts the clock of an attempt that is about to execute.
-func (t *task) startTimeout() {
-	if t == nil || t.timeout == 0 {
-		return
-	}
-	if t.scope == nil {
-		t.scope = t.ctx
-	}
-	t.scope, t.stopTimeout = context.WithTimeout(t.scope, t.timeout)
 }
 
 // workerContext returns the context for the task that a worker has picked up.
@@ -106,7 +41,7 @@ func (h *holder) workerContext() *taskContext {
 	h.record.startTimeout()
 	if b := h.binding; b == nil || !b.reusable || b.Context != h.ctx || h.record != nil && h.record.scope != nil {
 		h.bind(h.ctx)
-		h.binding.reusable = h.binding.submitted == nil && canCompare(h.ctx)
+		h.binding.reusable = canCompare(h.binding.Context)
 		pprof.SetGoroutineLabels(h.ctx) // or it would keep those of an earlier task
 	}
 	return h.nextContext()
@@ -156,49 +91,14 @@ func (c *taskContext) live() bool {
 }
 
 // adopt gives tk the rights of a submission by c's task, if c is live.
-func (c *taskContext) adopt(tk *ticket, t terms) terms {
+func (c *taskContext) adopt(tk *ticket) terms {
 	if !c.live() {
-		return t
+		return 0
 	}
 	if c.yielder != nil {
 		tk.depth = c.holder.depth + 1
 	}
-	if id := c.identity(); t&outlives != 0 && id.submitted != nil && tk.ctx != id && tk.ctx.Done() == id.Done() {
-		tk.ctx = &unscoped{id.submitted, context.WithoutCancel(tk.ctx)}
-	}
-	return t | inside
-}
-
-// bequest returns the context for a task that was submitted to l with c.
-//
-// It strips c, or each generation of a crawler would keep all before it alive.
-// A task that outlives its parent also sheds the parent's scope, or it would be
-// cancelled as soon as the parent returned.
-func (c *taskContext) bequest(l *Limiter, t terms) context.Context {
-	ctx := c.Context
-	switch {
-	case t&outlives == 0 && c.holder.l != l:
-		return c
-	case t&outlives != 0 && c.submitted != nil:
-		ctx = c.submitted
-	}
-	if outer, ok := ctx.(*taskContext); ok {
-		return outer.bequest(l, t)
-	}
-	return ctx
-}
-
-// unscoped does what bequest does for a context to which the parent has added values.
-type unscoped struct {
-	context.Context
-	values context.Context
-}
-
-func (c *unscoped) Value(key any) any {
-	if v := c.values.Value(key); v != nil {
-		return v
-	}
-	return c.Context.Value(key)
+	return inside
 }
 
 // canCompare reports whether == on ctx is sure not to panic.

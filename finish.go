@@ -2,7 +2,6 @@ package atmost
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"time"
@@ -49,13 +48,13 @@ func (l *Limiter) slotsOf(h *holder) (*lane, int) {
 
 // conclude is the part of finish for a task with a record.
 func (l *Limiter) conclude(t *task, o *outcome) (again bool) {
-	t.blameLease(o)
+	t.blameInterruption(o)
 	l.closeAttempt(t, o.err)
 	free := l.noteEnded(t, o)
 	if o.throttle != nil {
 		l.withdrawClaimsOf(t.lane) // they were admitted on what was known before
 	}
-	wanted := !t.abandoned && (t.ctx.Err() == nil || t.joiners.len > 0)
+	wanted := !t.abandoned && !t.superseded && (t.ctx.Err() == nil || t.joiners.len > 0)
 	if o.err == nil || o.final || !wanted || !free && t.spent >= t.retries {
 		l.share(t, o)
 		t.settle(o)
@@ -124,6 +123,7 @@ func (l *Limiter) withdraw(t *task, err error) {
 	for t.ahead.len > 0 {
 		l.dropAhead(t, err)
 	}
+	replaced := err == ErrReplaced //nolint:errorlint // not a cancellation that was caused by it
 	if t.lastErr != nil {
 		err = fmt.Errorf("%w (the last attempt failed: %w)", err, t.lastErr)
 	}
@@ -134,7 +134,7 @@ func (l *Limiter) withdraw(t *task, err error) {
 	} else {
 		l.totals.Refused++
 	}
-	t.settle(&outcome{err: err, replaced: errors.Is(err, ErrReplaced)})
+	t.settle(&outcome{err: err, replaced: replaced})
 	t.tell(err)
 	l.unregister(t)
 }

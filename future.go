@@ -36,8 +36,12 @@ var (
 	}()
 )
 
-// Submit queues fn like [Limiter.Go], and returns its future result. If the task
-// is refused or dropped, or panics, that is the future's error.
+// Submit queues fn and returns its future result. It blocks only while the
+// queue is full. If the task is refused or dropped, or panics, that is the
+// future's error.
+//
+// A task's own context may end when that task does. What it submits and does
+// not wait for belongs with [Limiter.Go].
 func Submit[T any](ctx context.Context, l *Limiter, fn func(context.Context) (T, error), opts ...TaskOption) *Future[T] {
 	f := &Future[T]{fn: fn}
 	t, err := l.newTask(callSubmit, opts)

@@ -6,7 +6,7 @@ import "context"
 // whose limit is shared with all else that uses the [Limiter].
 type Group struct {
 	l      *Limiter
-	ctx    context.Context
+	ctx    *scope
 	cancel context.CancelCauseFunc
 
 	// Guarded by the limiter's lock.
@@ -20,9 +20,8 @@ type Group struct {
 // Group returns an empty group. Its tasks get a context derived from ctx, which
 // is cancelled at the first failure and when [Group.Wait] returns.
 func (l *Limiter) Group(ctx context.Context) *Group {
-	g := &Group{l: l}
-	g.ctx, g.cancel = context.WithCancelCause(ctx)
-	return g
+	inner, cancel := context.WithCancelCause(ctx)
+	return &Group{l: l, ctx: &scope{inner, ctx}, cancel: cancel}
 }
 
 // Go queues fn like [Limiter.Go]. An error from fn, a panic in it, or its being

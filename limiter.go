@@ -28,7 +28,6 @@ type Limiter struct {
 
 	swept   int // waiting items of Maps that take no room in the queue
 	yielded int // tasks inside Yield
-	scoped  int // attempts whose context is cancelled when they end
 	chores  int // other things that Wait must outlast
 
 	paused, closed bool
@@ -230,11 +229,13 @@ func (l *Limiter) Clear() int {
 // A task cannot wait for its own limiter to be idle, and gets an error if it
 // tries. To wait for subtasks it uses a [Group] inside [Yield].
 func (l *Limiter) Wait(ctx context.Context) error {
-	l.lock()
+	if ctx == nil {
+		return errNilContext
+	}
 	if l.parentOf(ctx).live() {
-		l.unlock()
 		return misuse("a task cannot wait for its own limiter to be idle; use a Group inside Yield")
 	}
+	l.lock()
 	var idled chan struct{}
 	if !l.idle() {
 		if l.idled == nil {

@@ -2,6 +2,7 @@ package atmost_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"go/build"
 	"math"
@@ -164,6 +165,7 @@ func TestMisuseIsNamed(t *testing.T) {
 		"Map: the function is nil":                       nilMap,
 		"Yield: the function is nil":                     atmost.Yield(bg, nil),
 		"the context is nil":                             l.Go(noContext, nothing),
+		"atmost: the context is nil":                     l.Wait(noContext),
 		"Weight must be at least 1":                      acquire(atmost.Weight(0)),
 		"weight 3, limit 2":                              acquire(atmost.Weight(3)),
 		"weight 2, limit 1":                              acquire(atmost.Weight(2), atmost.Key("a")),
@@ -174,7 +176,7 @@ func TestMisuseIsNamed(t *testing.T) {
 		"Retry needs a function that returns an error":   l.Go(bg, nothing, atmost.Retry(1)),
 		"Acquire has no function to Retry":               acquire(atmost.Retry(1)),
 		"Acquire has no result for Unique":               acquire(atmost.Unique("a")),
-		"NoWait cannot be combined":                      acquire(atmost.NoWait(), atmost.Delay(1)),
+		"NoWait cannot be combined":                      acquire(atmost.NoWait(), atmost.Debounce("a", 0)),
 		"every item the same name":                       mapped(atmost.Unique("a")),
 		"of type int, but PerItem takes string":          mapped(atmost.PerItem(func(string) []atmost.TaskOption { return nil })),
 		"cannot wait for its own limiter":                l.Do(bg, l.Wait),
@@ -261,4 +263,41 @@ func TestOnlyTheStandardLibraryIsImported(t *testing.T) {
 			t.Errorf("the package imports %s", path)
 		}
 	}
+}
+
+func TestRejectTakesRoomThatABlockedStreamDoesNotNeed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := atmost.New(1, atmost.MaxWaiting(640, atmost.Reject))
+		ctx, cancel := context.WithCancel(bg)
+		done := async(func() error {
+			for range atmost.Stream(ctx, l, slices.Values(upTo(643)), valued(func(context.Context) error { time.Sleep(time.Second); return nil }), atmost.LookAhead(1000)) {
+			}
+			return nil
+		})
+		time.Sleep(5500 * time.Millisecond)
+		waiting := l.Stats().Waiting
+		if err := l.Go(bg, nothing); err != nil {
+			t.Errorf("%d of 640 waiting: %v", waiting, err)
+		}
+		cancel()
+		<-done
+		must(t, l.Wait(bg))
+	})
+}
+
+func TestRejectSeesACancellationAtOnce(t *testing.T) {
+	refused := 0
+	for range 200 {
+		l := atmost.New(1, atmost.MaxWaiting(1, atmost.Reject))
+		slot := hold(t, l)
+		ctx, cancel := context.WithCancel(bg)
+		must(t, l.Go(ctx, nothing))
+		cancel()
+		if errors.Is(l.Go(bg, nothing), atmost.ErrQueueFull) {
+			refused++
+		}
+		slot.Release()
+		must(t, l.Wait(bg))
+	}
+	equal(t, "refused of 200", refused, 0)
 }

@@ -228,3 +228,21 @@ func TestFutures(t *testing.T) {
 		equal(t, "in order", slices.Equal(values, upTo(20_000)), true)
 	})
 }
+
+func TestDropOldestSparesAMapThatIsMoving(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := atmost.New(1, atmost.MaxWaiting(2, atmost.DropOldest))
+		done := async(func() error {
+			_, err := atmost.Map(bg, l, upTo(100), valued(func(context.Context) error { time.Sleep(time.Second); return nil }))
+			return err
+		})
+		time.Sleep(50500 * time.Millisecond)
+		must(t, l.Go(bg, nothing))
+		time.Sleep(time.Second) // the Map has started an item since, so this one has waited longest
+		must(t, l.Go(bg, nothing))
+		if err := <-done; err != nil {
+			t.Error(err)
+		}
+		must(t, l.Wait(bg))
+	})
+}

@@ -298,6 +298,15 @@ func heapInUse() int64 {
 
 type contextKey struct{}
 
+// neverDone has to be watched, but needs no cancelling.
+type neverDone struct {
+	context.Context
+	done chan struct{}
+}
+
+func (c neverDone) Done() <-chan struct{}      { return c.done }
+func (neverDone) AfterFunc(func()) func() bool { return func() bool { return true } }
+
 func TestPromise7NothingIsLeftBehind(t *testing.T) {
 	t.Run("a finished task's closure and context", func(t *testing.T) {
 		eachEntry(t, func(t *testing.T, run entry) {
@@ -324,8 +333,7 @@ func TestPromise7NothingIsLeftBehind(t *testing.T) {
 		g := l.Group(bg)
 		for i := range 30_000 {
 			name := strconv.Itoa(i)
-			ctx, cancel := context.WithCancel(bg)
-			must(t, l.Go(ctx, func(context.Context) { cancel() }, atmost.Key(name), atmost.Unique(name), atmost.Priority(i), atmost.Debounce(name, 0)))
+			must(t, l.Go(neverDone{bg, make(chan struct{})}, nothing, atmost.Key(name), atmost.Unique(name), atmost.Priority(i), atmost.Debounce(name, 0)))
 			g.Go(succeed)
 		}
 		l.Resume()

@@ -43,7 +43,6 @@ type sharing struct {
 type lease struct {
 	leaseID uint64 // 0 for none
 	parked  bool   // it holds its key's slots but not the limiter's
-	lost    error  // why the backend took the running attempt's slots away
 }
 
 // join hands the rates over to the backend, if there is one.
@@ -234,8 +233,7 @@ func (l *Limiter) passGrant(t, u *task) {
 func (l *Limiter) fail(t *task, err error) {
 	switch {
 	case t.state == started:
-		t.lost = err
-		t.cancel(err)
+		t.interrupt(err)
 	case errors.Is(err, ErrLeaseLost):
 		l.withdrawClaim(t)
 	case t.resumes: // Yield must return, so its task goes on as one that lost its lease
@@ -245,27 +243,6 @@ func (l *Limiter) fail(t *task, err error) {
 	default:
 		l.drop(t, err)
 	}
-}
-
-// blameLease adds the loss of its lease to the error of an attempt that has
-// ended, which is often a bare context.Canceled.
-func (t *task) blameLease(o *outcome) {
-	if t.lost != nil && o.err != nil {
-		o.err = &leaseError{o.err, t.lost}
-	}
-	t.lost = nil
-}
-
-// A leaseError looks inside the task's error only when asked, and so not under the lock.
-type leaseError struct{ err, cause error }
-
-func (e *leaseError) Unwrap() []error { return []error{e.err, e.cause} }
-
-func (e *leaseError) Error() string {
-	if errors.Is(e.err, e.cause) {
-		return e.err.Error()
-	}
-	return e.err.Error() + ": " + e.cause.Error()
 }
 
 // blameOutage adds an outage to the error of a task that was cancelled while it waited.

@@ -116,7 +116,7 @@ func (s Slot) Context() context.Context {
 	h.l.mu.Lock()
 	defer h.l.mu.Unlock()
 	if h.generation != s.generation {
-		return s.ctx
+		return &newBinding(s.ctx, h).first[0] // of no live task
 	}
 	if c := h.current.Load(); c != nil {
 		return c

@@ -41,11 +41,15 @@ func Stream[In, Out any](ctx context.Context, l *Limiter, in iter.Seq[In], fn fu
 		invalid = nilFunction("Stream")
 	}
 	return func(yield func(In, Result[Out]) bool) {
+		if ctx.Err() != nil {
+			return // before an item is read that could not be yielded
+		}
+		inner, cancel := context.WithCancel(ctx)
 		s := &stream[In, Out]{
-			l: l, fn: fn, recipe: r, invalid: invalid, unordered: all.unordered, lookAhead: lookAhead,
+			l: l, cancel: cancel, fn: fn, recipe: r, invalid: invalid, unordered: all.unordered, lookAhead: lookAhead,
 			progress: make(chan struct{}, 1), room: make(chan struct{}, 1),
 		}
-		s.ctx, s.cancel = context.WithCancel(ctx)
+		s.ctx = &scope{inner, ctx}
 		go s.feed(in)
 		s.consume(yield)
 	}
@@ -75,6 +79,7 @@ type stream[In, Out any] struct {
 	feederWaits   bool
 	fed           bool  // the feeder has ended
 	over          bool  // the consumer takes no more
+	left          bool  // and has looked at inputPanic
 	inputPanic    error // why the feeder ended, if not by returning
 }
 
@@ -149,7 +154,7 @@ func (s *stream[In, Out]) feed(in iter.Seq[In]) {
 			err = outcomeOfAbort(recover()).err
 		}
 		s.mu.Lock()
-		unheard := s.over && isPanic(err)
+		unheard := s.left && isPanic(err)
 		s.fed, s.inputPanic = true, err
 		s.wakeConsumer()
 		s.mu.Unlock()
@@ -305,6 +310,7 @@ func (s *stream[In, Out]) stop(unyielded *streamItem[In, Out]) error {
 		s.sleep(nil)
 	}
 	lost := s.inputPanic
+	s.left = true
 	s.mu.Unlock()
 	for _, it := range []*streamItem[In, Out]{unyielded, s.head} {
 		for ; it != nil && lost == nil; it = it.next {

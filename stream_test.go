@@ -169,3 +169,26 @@ func TestPanicInAStreamsInputReachesTheLoop(t *testing.T) {
 		same(t, "items before it", got, 7)
 	})
 }
+
+func TestACancelledStreamReadsNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithCancel(bg)
+		cancel()
+		var read atomic.Int64
+		for range atmost.Stream(ctx, atmost.New(1), endless(&read), slowly) {
+		}
+		synctest.Wait()
+		equal(t, "read", read.Load(), 0)
+	})
+}
+
+func TestPanicInAnInputsCleanUpReachesTheLoop(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		err, _ := recovered(func() {
+			for range atmost.Stream(bg, atmost.New(1), func(yield func(int) bool) { endless(new(atomic.Int64))(yield); panic(errBoom) }, slowly) {
+				break
+			}
+		}).(error)
+		is(t, err, errBoom)
+	})
+}

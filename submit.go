@@ -23,7 +23,7 @@ const (
 func (l *Limiter) submit(tk *ticket, terms terms, invalid error) error {
 	l.mu.Lock()
 	// The common case of a long queue, which needs nothing that unlock does.
-	if tk.record == nil && invalid == nil && l.takesFollower(tk) {
+	if tk.record == nil && invalid == nil && l.takesFollower(tk, terms) {
 		if tk.group != nil {
 			tk.group.unsettled++
 		}
@@ -52,16 +52,14 @@ func (l *Limiter) enter(tk *ticket, terms terms, invalid error, h *holder) (chan
 		return nil, l.refuse(tk, errNilContext)
 	}
 	if !l.hasRoom() {
-		l.catchUp()
+		l.makeRoom()
 	}
 	room := l.hasRoom()
 	// Finding the parent walks the context, so it is done only when it matters.
-	if !room || l.closed || l.yielded+l.scoped > 0 {
-		terms = l.parentOf(tk.ctx).adopt(tk, terms)
+	if !room || l.closed || l.yielded > 0 {
+		terms |= l.parentOf(tk.ctx).adopt(tk)
 	}
-	if c, ok := tk.ctx.(*taskContext); ok {
-		tk.ctx = c.bequest(l, terms)
-	}
+	tk.ctx = l.inherit(tk.ctx, terms)
 	switch {
 	case invalid != nil:
 		return nil, l.refuse(tk, invalid)
@@ -97,6 +95,15 @@ func (l *Limiter) enter(tk *ticket, terms terms, invalid error, h *holder) (chan
 
 func (l *Limiter) hasRoom() bool { return l.waiting < l.maxWaiting && l.door.len == 0 }
 
+// makeRoom does what is due before the queue may be called full.
+func (l *Limiter) makeRoom() {
+	l.catchUp()
+	if l.overflow != Block {
+		l.reapWatches()
+		l.openDoor(0)
+	}
+}
+
 // slotIsFree reports whether a plain task may start without getting in line.
 func (l *Limiter) slotIsFree() bool {
 	return l.used < l.limit && l.ready.len == 0 && !l.gated && l.unkeyed.pausedUntil == 0
@@ -106,7 +113,7 @@ func (l *Limiter) slotIsFree() bool {
 // so that nobody overtakes a blocked producer and no slot idles while one could
 // start. Until it is accepted, only its producer's goroutine keeps it in memory.
 func (l *Limiter) enqueue(t *task, room bool) (answer chan error, err error) {
-	if err := cmp.Or(l.tooHeavy(t), l.givenUp(t)); err != nil {
+	if err := cmp.Or(l.tooHeavy(t), l.givenUp(t), l.mismatch(t)); err != nil {
 		return nil, l.refuse(&t.ticket, err)
 	}
 	if t.delay > 0 {

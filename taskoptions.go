@@ -49,7 +49,8 @@ func Weight(n int) TaskOption { return TaskOption{kind: optWeight, n: n} }
 // Unique joins a waiting or running task of the same name, if there is one,
 // and shares its result instead of running. The results must be of one type.
 //
-// The task's context is cancelled only once the contexts of all who want it
+// The task waits with the highest [Priority] among them.
+// Its context is cancelled only once the contexts of all who want it
 // are. If its submitter leaves while it waits, a joiner's function takes its
 // place. The name is free again when the task ends.
 //
@@ -61,7 +62,7 @@ func Unique(name string) TaskOption { return TaskOption{kind: optUnique, name: n
 func Delay(d time.Duration) TaskOption { return TaskOption{kind: optDelay, d: d} }
 
 // Debounce is [Delay], but it also replaces a waiting task of the same name,
-// which ends with [ErrReplaced].
+// which ends with [ErrReplaced]. One that is running goes on, but is not retried.
 func Debounce(name string, d time.Duration) TaskOption {
 	return TaskOption{kind: optDebounce, name: name, d: d}
 }
@@ -144,7 +145,7 @@ func (s *spec) add(c call, opts []TaskOption) error {
 		return misuse("Acquire has no function to Retry; use Do or Slot.Retry")
 	case s.unique != "" && c == callAcquire:
 		return misuse("Acquire has no result for Unique to share; use Do")
-	case s.noWait && s.delay > 0:
+	case s.noWait && (s.delay > 0 || s.debounce != ""):
 		return misuse("NoWait cannot be combined with Delay or Debounce")
 	}
 	return nil

@@ -23,19 +23,25 @@ func (c *cell[T]) copyFrom(leader job, check bool) bool {
 	return ok
 }
 
-func sameResultType(joiner, leader job) bool {
-	if j, ok := joiner.(valued); ok {
-		return j.copyFrom(leader, true)
+// mismatch reports a leader whose result t could not take.
+func (l *Limiter) mismatch(t *task) error {
+	leader := l.leaders.m[t.unique]
+	if leader == nil {
+		return nil
 	}
-	_, ok := leader.(valued)
-	return !ok
+	_, leaderHasValue := leader.job.(valued)
+	if j, ok := t.job.(valued); ok && j.copyFrom(leader.job, true) || !ok && !leaderHasValue {
+		return nil
+	}
+	return misuse("Unique(%q): a task of that name has another result type", t.unique)
 }
 
 // joinLeader makes t wait for leader's result, or says why it cannot.
 func (l *Limiter) joinLeader(t, leader *task) error {
+	if !t.noWait {
+		l.promote(leader, t)
+	}
 	switch {
-	case !sameResultType(t.job, leader.job):
-		return misuse("Unique(%q): a task of that name has another result type", t.unique)
 	case t.noWait && (leader.state != started || leader.abandoned):
 		return ErrBusy
 	case t.addsNothingTo(leader):
@@ -52,6 +58,15 @@ func (l *Limiter) joinLeader(t, leader *task) error {
 	}
 	l.watch(t)
 	return nil
+}
+
+// promote gives leader the rank of a joiner that would go before it.
+func (l *Limiter) promote(leader, t *task) {
+	leader.depth, leader.priority = max(leader.depth, t.depth), max(leader.priority, t.priority)
+	if r := leader.place.rank; leader.state == lined && (r.depth != leader.depth || r.priority != leader.priority) {
+		leader.place.leave()
+		l.lineUp(leader, r.order)
+	}
 }
 
 // addsNothingTo reports whether t would leave when leader does, and would tell
@@ -71,7 +86,7 @@ func (l *Limiter) leaveLeader(t *task) {
 func (t *task) abandonIfUnwanted(cause error) {
 	if t.state == started && t.joiners.len == 0 && t.ctx.Err() != nil {
 		t.abandoned = true
-		t.cancel(cause)
+		t.interrupt(cause)
 	}
 }
 
@@ -122,6 +137,10 @@ func (l *Limiter) succeed(leader *task) {
 func (l *Limiter) replace(t *task) bool {
 	old := l.debounced.m[t.debounce]
 	if old == nil {
+		return false
+	}
+	if old.state == started {
+		old.superseded = true // a retry must not undo the newer task's work
 		return false
 	}
 	room := old.accepted && old.state != joined

@@ -158,3 +158,92 @@ func TestDebounce(t *testing.T) {
 		same(t, "ran", ran.all(), 1, 2)
 	})
 }
+
+func TestAGroupCancelledBecauseOfErrReplacedFails(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, db := atmost.New(4), atmost.New(1)
+		slot := hold(t, db)
+		defer slot.Release()
+		outer := l.Group(bg)
+		var inner error
+		outer.Go(func(ctx context.Context) error {
+			g := db.Group(ctx)
+			g.Go(succeed)
+			inner = g.Wait()
+			return inner
+		})
+		saves := atmost.New(1)
+		outer.Go(func(ctx context.Context) error { return saves.Do(ctx, succeed, atmost.Debounce("save", time.Second)) })
+		synctest.Wait()
+		must(t, saves.Do(bg, succeed, atmost.Debounce("save", time.Second)))
+		is(t, outer.Wait(), atmost.ErrReplaced)
+		is(t, inner, context.Canceled)
+	})
+}
+
+func TestDebounceReplacesATaskThatWaitsToRetry(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := atmost.New(1)
+		var saved diary[string]
+		fails := true
+		save := func(v string) *atmost.Future[int] {
+			return atmost.Submit(bg, l, func(context.Context) (int, error) {
+				if fails {
+					fails = false
+					return 0, errBoom
+				}
+				saved.add(v)
+				return 0, nil
+			}, atmost.Debounce("doc", time.Second), atmost.Retry(3), atmost.Backoff(time.Minute, time.Minute))
+		}
+		old := save("old")
+		time.Sleep(2 * time.Second)
+		counts(t, l, 0, 1)
+		save("new")
+		must(t, l.Wait(bg))
+		is(t, errOf(old), atmost.ErrReplaced)
+		same(t, "saved", saved.all(), "new")
+	})
+}
+
+func TestUniqueReportsADeadline(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(bg, time.Second)
+		defer cancel()
+		err := atmost.New(1).Do(ctx, func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }, atmost.Unique("x"))
+		is(t, err, context.DeadlineExceeded)
+	})
+}
+
+func TestAJoinerBringsItsLeaderForward(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := atmost.New(2)
+		l.Pause()
+		var parents gauge
+		for range 1000 {
+			must(t, l.Go(bg, func(ctx context.Context) {
+				parents.add(1)
+				defer parents.add(-1)
+				_ = atmost.Yield(ctx, func(ctx context.Context) error { return l.Do(ctx, succeed, atmost.Unique("token")) })
+			}))
+		}
+		must(t, l.Go(bg, nothing, atmost.Unique("token")))
+		l.Resume()
+		must(t, l.Wait(bg))
+		if p := parents.peak.Load(); p > 20 {
+			t.Errorf("%d parents in progress at limit 2", p)
+		}
+	})
+}
+
+func TestDebounceStopsTheRetriesOfARunningTask(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := atmost.New(2)
+		old := async(func() error {
+			return l.Do(bg, func(context.Context) error { time.Sleep(time.Second); return errBoom }, atmost.Debounce("a", 0), atmost.Retry(3))
+		})
+		must(t, l.Do(bg, succeed, atmost.Debounce("a", 0)))
+		is(t, <-old, errBoom)
+		equal(t, "started", l.Stats().Started, 2)
+	})
+}

@@ -37,16 +37,37 @@ func (l *Limiter) newWatch(ctx context.Context, done <-chan struct{}) *watch {
 	w.stop = context.AfterFunc(ctx, func() {
 		l.lock()
 		defer l.unlock()
-		for t := w.tasks.first(); t != nil; t = w.tasks.first() {
-			l.cancelled(t)
-		}
-		if l.spareWatch == w {
-			l.stopSpareWatch() // it cannot fire again
-		}
-		l.admit()
+		l.fire(w)
 		l.openDoor(0)
 	})
 	return w
+}
+
+// fire acts on the end of w's context. It may be called again.
+func (l *Limiter) fire(w *watch) {
+	for t := w.tasks.first(); t != nil; t = w.tasks.first() {
+		l.cancelled(t)
+	}
+	if l.spareWatch == w {
+		l.stopSpareWatch()
+	}
+	l.admit()
+}
+
+// reapWatches fires a few watches whose context has ended but whose goroutine
+// has yet to run, so that a caller who cancels and then submits finds the room.
+func (l *Limiter) reapWatches() {
+	left := 8
+	for done, w := range l.watches.m {
+		select {
+		case <-done:
+			l.fire(w)
+		default:
+		}
+		if left--; left == 0 {
+			return
+		}
+	}
 }
 
 // unwatch keeps a watch that falls empty if its context is a regular, because

@@ -10,8 +10,8 @@ import "context"
 // outlive a request, pass [context.WithoutCancel] of the request's context.
 //
 // A task may pass its own context to Go. The new task then follows the context
-// that its parent was submitted with, so the parent's [Timeout] or end does not
-// cancel it.
+// that the parent's caller gave, so neither the parent's [Timeout] nor the end
+// of the parent, or of its Group, Map or Stream, cancels it.
 //
 // Nobody receives the result, so a panic in fn crashes the program, as it would
 // in a go statement.
@@ -83,9 +83,9 @@ func (h *holder) execute(w *window) error {
 		if err := j.run(ctx); err != nil || w == nil {
 			return err
 		}
-		// The job's context is stale before yields is read; see yield.
+		// A Yield by this job has closed the window, and from here on does nothing.
 		ctx = h.nextContext()
-		if h.yields.Load() != 0 || w.ctx.Err() != nil || !w.take(&h.ticket) {
+		if w.ctx.Err() != nil || !w.take(&h.ticket) {
 			return nil
 		}
 		j.settle(nil)

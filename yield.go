@@ -46,31 +46,24 @@ func (h *holder) yield(c *taskContext) bool {
 	l := h.l
 	l.lock()
 	defer l.unlock()
-	// Counted first and checked second: a worker that moves to its next job
-	// without the lock does the reverse, so one of the two sees the other.
-	h.yields.Add(1)
 	if !c.live() {
-		h.yields.Add(-1)
 		return false
 	}
-	if !h.yielded {
-		k, _ := l.slotsOf(h)
+	if h.yields++; h.yielded {
+		l.stopResuming(h) // that call is no longer the last
+	} else {
+		k, weight := l.slotsOf(h)
 		h.yielded = true
 		l.yielded++
 		l.countStop(k)
-		l.giveUpSlots(h)
-		l.admit()
+		l.freeSlots(k, weight)
+		if h.record != nil {
+			l.releaseLease(h.record)
+		}
+		l.review(k)
 	}
+	l.admit()
 	return true
-}
-
-func (l *Limiter) giveUpSlots(h *holder) {
-	k, weight := l.slotsOf(h)
-	l.freeSlots(k, weight)
-	if h.record != nil {
-		l.releaseLease(h.record)
-	}
-	l.review(k)
 }
 
 // unyield waits for the slots of c's task, ahead of every task that has not started.
@@ -81,8 +74,7 @@ func (h *holder) unyield(c *taskContext) {
 		l.unlock()
 		return
 	}
-	if h.yields.Load() > 1 {
-		h.yields.Add(-1)
+	if h.yields--; h.yields > 0 {
 		l.unlock()
 		return
 	}
@@ -111,10 +103,6 @@ func (l *Limiter) resumed(t *task) {
 	l.passLease(t, h.record)
 	t.tell(nil)
 	l.recycleTask(t)
-	if h.yields.Add(-1) > 0 {
-		l.giveUpSlots(h) // another call began meanwhile
-		return
-	}
 	h.yielded = false
 	l.yielded--
 	l.running++
@@ -123,16 +111,22 @@ func (l *Limiter) resumed(t *task) {
 
 // abandonYield is for a task that ended while a goroutine it left behind was in Yield.
 func (l *Limiter) abandonYield(h *holder) {
-	h.yields.Store(0)
-	h.yielded = false
+	h.yields, h.yielded = 0, false
 	l.yielded--
-	if t := h.resume; t != nil {
-		h.resume = nil
-		if t.state == claiming {
-			l.unclaim(t)
-		}
-		t.place.leave()
-		l.review(t.lane)
-		t.tell(nil)
+	l.stopResuming(h)
+}
+
+// stopResuming lets the call that waits for h's slots, if any, return without them.
+func (l *Limiter) stopResuming(h *holder) {
+	t := h.resume
+	if t == nil {
+		return
 	}
+	h.resume = nil
+	if t.state == claiming {
+		l.unclaim(t)
+	}
+	t.place.leave()
+	l.review(t.lane)
+	t.tell(nil)
 }

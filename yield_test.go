@@ -257,3 +257,109 @@ func TestYield(t *testing.T) {
 		}))
 	})
 }
+
+func TestTasksGivenToGoOutliveEveryKindOfParent(t *testing.T) {
+	eachEntry(t, func(t *testing.T, run entry) {
+		l := atmost.New(1)
+		var ran atomic.Int32
+		must(t, run(bg, l, func(ctx context.Context) error {
+			for range 5 {
+				if err := l.Go(ctx, func(context.Context) { time.Sleep(time.Second); ran.Add(1) }); err != nil {
+					return err
+				}
+			}
+			return nil
+		}))
+		must(t, l.Wait(bg))
+		equal(t, "children that ran", ran.Load(), 5)
+	})
+}
+
+func TestTasksGivenToAnotherLimiterOutliveTheirParent(t *testing.T) {
+	for name, before := range map[string]func(context.Context, *atmost.Limiter) context.Context{
+		"bare": func(ctx context.Context, _ *atmost.Limiter) context.Context { return ctx },
+		"WithValue": func(ctx context.Context, _ *atmost.Limiter) context.Context {
+			return context.WithValue(ctx, contextKey{}, 1)
+		},
+		"afterSubmit": func(ctx context.Context, l *atmost.Limiter) context.Context { atmost.Submit(ctx, l, one); return ctx },
+	} {
+		bubble(t, name, func(t *testing.T) {
+			fetch, store := atmost.New(1), atmost.New(1)
+			slot := hold(t, store)
+			ran := false
+			must(t, fetch.Do(bg, func(ctx context.Context) error {
+				return store.Go(before(ctx, store), func(context.Context) { ran = true })
+			}, atmost.Timeout(time.Hour)))
+			slot.Release()
+			must(t, store.Wait(bg))
+			equal(t, "ran", ran, true)
+		})
+	}
+}
+
+func TestTheLastYieldToEndWaitsForTheSlot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := atmost.New(1)
+		var g gauge
+		nap := func(d time.Duration) func(context.Context) error {
+			return func(context.Context) error { time.Sleep(d); return nil }
+		}
+		must(t, l.Go(bg, func(ctx context.Context) {
+			var wg sync.WaitGroup
+			wg.Go(func() { _ = atmost.Yield(ctx, nap(time.Second)) }) // fn ends at 1s
+			time.Sleep(2 * time.Second)
+			_ = atmost.Yield(ctx, nap(time.Second)) // fn ends at 3s: the last
+			g.busy(time.Second)
+			wg.Wait()
+		}))
+		must(t, l.Go(bg, func(context.Context) { g.busy(10 * time.Second) }))
+		must(t, l.Wait(bg))
+		equal(t, "peak", g.peak.Load(), 1)
+	})
+}
+
+func TestAReleasedSlotsContextYieldsNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, other := atmost.New(1), atmost.New(1)
+		must(t, l.Do(bg, func(ctx context.Context) error {
+			slot, _ := other.Acquire(ctx)
+			slot.Release()
+			return atmost.Yield(slot.Context(), func(context.Context) error {
+				equal(t, "yielded", l.Stats().Yielded, 0)
+				return nil
+			})
+		}))
+	})
+}
+
+// A countingContext counts the lookups that reach it.
+type countingContext struct {
+	context.Context
+	lookups atomic.Int64
+}
+
+func (c *countingContext) Value(key any) any {
+	c.lookups.Add(1)
+	return c.Context.Value(key)
+}
+
+func TestLookupsDoNotMultiplyWithEachGeneration(t *testing.T) {
+	l := atmost.New(1)
+	cancellable, cancel := context.WithCancelCause(bg)
+	root := &countingContext{Context: cancellable}
+	var visit func(context.Context)
+	visit = func(ctx context.Context) {
+		if depth, _ := ctx.Value(contextKey{}).(int); depth < 12 {
+			is(t, l.Go(context.WithValue(ctx, contextKey{}, depth+1), visit, atmost.Timeout(time.Hour)), nil)
+			return
+		}
+		before := root.lookups.Load()
+		ctx.Value("absent")
+		equal(t, "lookups", root.lookups.Load()-before, 1)
+		cancel(errBoom)
+		<-ctx.Done()
+		is(t, context.Cause(ctx), errBoom)
+	}
+	must(t, l.Go(root, visit))
+	must(t, l.Wait(bg))
+}
