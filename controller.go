@@ -37,12 +37,14 @@ type settings struct {
 	full    int  // the window that was refused; 0 while the window grows freely
 	trusted bool // full has explained a long run
 
-	rate    float64 // the pace, in weight per second; 0 for none
-	tooFast float64 // the pace that was refused
-	former  float64 // the pace that worked until the downstream's limit fell
-	burst   float64 // the least that any run got through, so no bucket holds more
+	rate      float64       // the pace, in weight per second; 0 for none
+	tooFast   float64       // the pace that was refused
+	former    float64       // the pace that worked until the downstream's limit fell
+	burst     float64       // the least that any run got through, so no bucket holds more
+	burstTook time.Duration // how long that run lasted, if its pace was even
 
-	cost     time.Duration // of a refusal
+	cost     time.Duration // of going too far, in time
+	lost     float64       // and in refusals
 	patience float64       // scales the time between probes
 }
 
@@ -51,6 +53,7 @@ type run struct {
 	id     int
 	began  instant
 	sent   float64 // weight, less what was refused
+	lost   float64 // refusals
 	proven int     // the most slots in use at the start of a success
 	grew   bool    // the window was raised
 	steps  [2]mark // the latest changes of pace
@@ -83,18 +86,19 @@ type load struct {
 
 // The simulated sweep in the tests is what these were chosen by.
 const (
-	growth        = 0.334 // slots per success, so a third more each round
+	growth        = 0.3   // slots per success; more if calls are slow, as rounds are then dear
 	spreadGain    = 1.2   // how much faster than the window needs starts are spread
 	longestSpread = 0.05  // seconds between starts
-	probePauses   = 10.0  // a probe waits for this many times the cost of a refusal,
-	probeCount    = 100.0 // and for this many successes
-	proofBursts   = 3.0   // a pace holds once it has sent this many bursts,
-	proofPauses   = 1.2   // or for this many times the cost of a refusal,
-	proofCount    = 6.0   // and at least this much
+	probePauses   = 11.0  // a probe waits for this many times the cost of a refusal,
+	probeCount    = 130.0 // and for this many successes
+	proofBursts   = 2.5   // a pace holds once it has sent this many bursts,
+	proofPauses   = 2.0   // or for this many times the cost of a refusal,
+	proofCount    = 4.0   // and at least this much
 	windowBursts  = 6.0   // a window holds once it has sent this many bursts
 	leastStep     = 1.06
 	greatestStep  = 1.6
 	closeEnough   = 1.16 // a pace this near to tooFast is left alone until a probe
+	stepCount     = 6.0  // and this many successes for each refusal
 	stepPayback   = 0.5  // a step waits until it would have won this share of a pause
 )
 
@@ -167,7 +171,7 @@ func (c *controller) succeeded(now instant, d departure, l load) {
 		c.latency = now - d.at
 	}
 	c.latency += (now - d.at - c.latency) / 8
-	c.noise.succeeded()
+	c.noise.succeeded(c.window)
 	if c.crowding.succeeded(now, d.weight, l.used, c.window) && c.full == 0 && c.rate == 0 && c.window < float64(l.ceiling) {
 		c.window = min(c.window, float64(c.start))
 	}
@@ -187,7 +191,7 @@ func (c *controller) succeeded(now instant, d departure, l load) {
 
 // rested reports whether it is time to try again what was once refused.
 func (c *controller) rested(now instant) bool {
-	return (now-c.step.at).Seconds() >= c.patience*probePauses*c.cost.Seconds() && c.good >= c.patience*probeCount
+	return (now-c.step.at).Seconds() >= c.patience*probePauses*c.cost.Seconds() && c.good >= c.patience*probeCount*math.Sqrt(c.lost)
 }
 
 // widen raises the window if it is in use.
@@ -203,7 +207,7 @@ func (c *controller) widen(now instant, d departure, l load) {
 		}
 	case float64(2*l.used) < c.window || c.crowding.slow:
 	case c.rate > 0 || c.run.sent >= windowBursts*c.burst:
-		c.window = min(c.window+growth*float64(d.weight), max(c.window, float64(l.ceiling)))
+		c.window = min(c.window+min(growth+c.latency.Seconds(), 1)*float64(d.weight), max(c.window, float64(l.ceiling)))
 		c.run.grew = l.used < l.ceiling
 	}
 }
@@ -228,10 +232,10 @@ func (c *controller) quicken(now instant) {
 	case room < 1:
 		c.rate *= min(max(1/room, leastStep), greatestStep)
 	case c.rested(now) && c.former > c.rate*leastStep:
-		c.rate, c.tooFast, c.former = c.former, c.former*closeEnough*0.99, 0
+		c.rate, c.tooFast = c.former, c.former*closeEnough*0.99
 	case c.rested(now):
 		c.rate *= min(max(room*1.01, leastStep), greatestStep)
-	case room > closeEnough && held*(room-1) >= stepPayback*c.cost.Seconds() && c.good*(room-1) >= proofCount:
+	case room > closeEnough && held*(room-1) >= stepPayback*c.cost.Seconds() && c.good*(room-1) >= stepCount*c.lost:
 		c.rate *= min(math.Sqrt(room), greatestStep)
 	default:
 		return

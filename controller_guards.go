@@ -57,53 +57,63 @@ func (w *crowding) succeeded(now instant, weight, used int, window float64) bool
 // noise notices refusals that have nothing to do with load, such as those of one
 // broken server in ten. Slowing down for each would end in a standstill.
 //
-// Under a real limit, a pace that has passed is refused only if the limit has
-// fallen. When that keeps happening, such a share of refusals is excused for a
-// while.
+// Under a real limit, a pace well below what has been getting through is not
+// refused. When it is, again and again, that share of refusals is excused, until
+// they stop or become more.
 type noise struct {
-	passed     float64 // the best rate since the last surprise
-	surprises  int
+	// Of the runs since the last long streak, but for the first, which may have
+	// spent a saved-up burst.
 	runs, sent float64
+	began      instant
+	passed     float64 // the best rate that they have had
+	surprises  float64
 
-	share  float64 // of successes
+	streak float64 // successes since the last refusal
+	share  float64 // refusals excused for each success
 	credit float64 // refusals that may be excused now
-	left   int     // and in all
 }
 
 const (
-	noiseSurprises = 4.0
-	noiseCleanRun  = 150.0
-	noiseCredit    = 6
-	noiseExcuses   = 500
+	noiseBelow     = 0.6
+	noiseSurprises = 3.0
+	noiseStreak    = 150.0
+	noiseMargin    = 3 // times the share that was seen
+	noiseCredit    = 8
 )
 
 // explains reports whether r and the runs before it were ended by noise.
-func (n *noise) explains(r *run, resumed instant) bool {
-	if r.sent >= noiseCleanRun {
-		n.surprises, n.runs, n.sent = 0, 0, 0
-	} else {
-		n.runs, n.sent = n.runs+1, n.sent+r.sent
-	}
-	passed := (r.sent - 1) / (resumed - r.began).Seconds()
-	if r.pace < n.passed {
-		n.surprises++
-		n.passed = 0
-	}
-	n.passed = max(n.passed, passed)
-	if float64(n.surprises) < noiseSurprises || n.sent < 2*n.runs {
+func (n *noise) explains(r *run) bool {
+	if n.runs++; n.runs == 1 {
 		return false
 	}
-	*n = noise{share: max(3*n.runs/n.sent, n.share), credit: noiseCredit, left: noiseExcuses}
+	if n.began == 0 {
+		n.began = r.began
+	} else if n.runs > 3 {
+		n.passed = max(n.passed, (n.sent-1)/(r.began-n.began).Seconds())
+	}
+	n.sent += r.sent
+	if r.pace < noiseBelow*n.passed {
+		n.surprises++
+	}
+	if n.surprises < noiseSurprises {
+		return false
+	}
+	*n = noise{share: noiseMargin * (n.runs - 1) / n.sent, credit: noiseCredit}
 	return true
 }
 
-func (n *noise) succeeded() { n.credit = min(n.credit+n.share, noiseCredit) }
+func (n *noise) succeeded(window float64) {
+	n.credit = min(n.credit+n.share, noiseCredit+n.share*window)
+	if n.streak++; n.streak >= noiseStreak && (n.share == 0 || n.streak*n.share >= 10*noiseMargin) {
+		*n = noise{}
+	}
+}
 
 func (n *noise) excuses() bool {
-	if n.left == 0 || n.credit < 1 {
+	if n.credit < 1 {
+		n.share, n.credit = 0, 0
 		return false
 	}
 	n.credit--
-	n.left--
 	return true
 }

@@ -15,21 +15,22 @@ type refusals struct {
 }
 
 const (
-	shortestPause = 0.05 // seconds
-	pauseGrowth   = 3.5
-	spellShare    = 0.35 // of the last spell, for the first pause of the next
-	leastCost     = 0.1  // seconds
-	longRounds    = 5.0  // a run is long after this many windows,
-	longSeconds   = 2.0  // and this much time
-	fallPatience  = 0.5  // a limit that fell is likely to come back
-	fallBursts    = 7.0  // a pace that held for this many bursts was not too fast
-	boldness      = 0.4  // where a new pace lies between what passed and what did not
-	sureBoldness  = 0.3  // the same, when the burst has been allowed for
-	greatestLeap  = 3.0  // times what passed,
-	leapFloor     = 25.0 // unless that is under this many a second
-	leastCut      = 0.94
-	unpacedDoubt  = 1.25 // unpaced starts clump, so they are refused sooner
-	stepDoubt     = 0.4
+	shortestPause  = 0.05 // seconds
+	pauseGrowth    = 3.5
+	spellShare     = 0.45 // of the last spell, for the first pause of the next
+	leastCost      = 0.1  // seconds
+	longRounds     = 5.0  // a run is long after this many windows,
+	longSeconds    = 2.0  // and this much time
+	fallPatience   = 0.4  // a limit that fell is likely to come back
+	formerBursts   = 2.5
+	formerPatience = 0.5
+	fallBursts     = 20.0 // a pace that held for this many bursts was not too fast
+	boldness       = 0.33 // where a new pace lies between what passed and what did not
+	greatestLeap   = 3.0  // times what passed,
+	leapFloor      = 25.0 // unless that is under this many a second
+	leastCut       = 0.94
+	unpacedDoubt   = 1.25 // unpaced starts clump, so they are refused sooner
+	stepDoubt      = 0.4
 )
 
 const longestPause = 10 * time.Second
@@ -38,6 +39,7 @@ const longestPause = 10 * time.Second
 // attempts that were already on their way only sharpen the evidence.
 func (c *controller) refused(now instant, d departure, l load, wait time.Duration) {
 	c.crowding.restart()
+	c.noise.streak = 0
 	if r := &c.run; d.run == r.id {
 		if r.refusedAt == 0 {
 			if c.noise.excuses() {
@@ -48,6 +50,7 @@ func (c *controller) refused(now instant, d departure, l load, wait time.Duratio
 		}
 		r.inFlight -= d.weight
 		r.sent -= float64(d.weight)
+		r.lost++
 	}
 	if wait == 0 {
 		wait = c.pause
@@ -86,6 +89,7 @@ func (c *controller) learn() {
 		// Still the same spell, which says only that the last run's share has to
 		// last longer.
 		c.empty++
+		c.lost++
 		c.cost = min(max(c.cost, c.pausedUntil-last.refusedAt), longestPause)
 		if c.rate > 0 {
 			c.rate = min(c.rate, c.paceAfter(&last))
@@ -93,14 +97,18 @@ func (c *controller) learn() {
 		return
 	}
 	c.endSpell(&r)
-	c.last, c.cost = r, max(c.pausedUntil-r.refusedAt, seconds(leastCost))
+	c.last, c.lost, c.cost = r, r.lost, max(c.pausedUntil-r.refusedAt, seconds(leastCost))
 	if c.burst == 0 || r.sent < c.burst {
-		c.burst = r.sent
+		c.burst, c.burstTook = r.sent, 0
+		if r.steps[1].at == r.began && (c.rate > 0 || !r.grew) {
+			c.burstTook = r.refusedAt - r.began - c.echo
+		}
 	}
-	if c.noise.explains(&r, c.pausedUntil) {
+	if c.noise.explains(&r) {
 		c.settings = newController(max(c.start, int(c.window))).settings
 	} else if !c.narrow(&r) {
 		c.slow(&r, &last)
+		c.allowance(&r, &last)
 	}
 }
 
@@ -108,7 +116,7 @@ func (c *controller) learn() {
 // would hold no more: it refused a level that it had not just been accepting.
 func (c *controller) narrow(r *run) bool {
 	fits := r.inFlight > 0 && r.inFlight >= r.proven
-	again := fits && r.inFlight == c.fitted
+	again, fitted := fits && r.inFlight == c.fitted, c.fitted > 0
 	if c.fitted = 0; fits {
 		c.fitted = r.inFlight
 	}
@@ -120,7 +128,7 @@ func (c *controller) narrow(r *run) bool {
 		c.window = float64(r.inFlight)
 		return true
 	case fits && r.grew && (c.rate == 0 || again):
-	case c.trusted && (fits || long):
+	case c.trusted && (fits || long || fitted && r.inFlight > 0):
 	default:
 		return false
 	}
@@ -136,16 +144,34 @@ func (c *controller) narrow(r *run) bool {
 // slow sets a pace between what is known to pass and what was refused.
 func (c *controller) slow(r, last *run) {
 	old := c.rate
-	c.full, c.trusted, c.patience, c.tooFast = 0, false, 1, r.pace
+	c.full, c.trusted, c.tooFast = 0, false, r.pace
 	c.rate = c.paceAfter(r)
 	if old != r.pace {
 		c.tooFast *= unpacedDoubt
-	} else {
-		c.sharpen(r)
-		if r.sent-r.steps[1].sent > fallBursts*c.burst && c.former < old {
-			c.former, c.rate = old, old/2
-		}
+		c.fitted, c.patience = 0, 1
+		low, _ := c.sustained(last)
+		c.rate = max(c.rate, min(low, leastCut*r.pace))
+		return
 	}
+	if low, high := c.sustained(r); low > c.passed(r) {
+		c.rate, c.tooFast = min(low, leastCut*old), between(high, old, stepDoubt)
+	}
+	sent, held := r.sent-r.steps[1].sent, (r.refusedAt - r.steps[1].at).Seconds()
+	switch {
+	case old == c.former && c.patience < 2: // not back yet
+		c.patience *= 1.5
+	case sent > formerBursts*c.burst && held > longSeconds && c.former <= old:
+		c.former, c.patience = old, formerPatience
+		if sent > fallBursts*c.burst {
+			c.rate = old / 2
+		}
+	case old >= c.former:
+		c.former, c.patience = 0, 1
+	}
+}
+
+// allowance
+func (c *controller) allowance(r, last *run) {
 	// A run that lasted longer and got no more through met a fixed allowance.
 	share := r.sent / c.cost.Seconds()
 	longer := (r.refusedAt - r.began) - (last.refusedAt - last.began)
@@ -159,22 +185,23 @@ func (c *controller) passed(r *run) float64 { return r.sent / (c.pausedUntil - r
 
 func (c *controller) paceAfter(r *run) float64 {
 	low := c.passed(r)
-	return min(between(low, c.tooFast, boldness), max(greatestLeap*low, leapFloor), leastCut*c.tooFast)
+	return min(between(low, c.tooFast, boldness), max(greatestLeap*low, leapFloor/max(c.cost.Seconds(), 1)), leastCut*c.tooFast)
 }
 
-// sharpen uses the end of a paced run: whatever it sent beyond one burst was
-// paid for as it went.
-func (c *controller) sharpen(r *run) {
-	best := c.passed(r)
+// sustained returns the best rate that the end of r proves, and the rate at
+// which that stretch was sent. What went beyond one burst was paid for as it went.
+func (c *controller) sustained(r *run) (low, high float64) {
 	for _, m := range r.steps {
 		sent, took := r.sent-m.sent, (r.refusedAt - m.at).Seconds()
-		if low := (sent - c.burst) / took; took > 0 && low > best {
-			high := min(sent/took, r.pace)
-			best = low
-			c.rate = min(between(low, high, sureBoldness), leastCut*r.pace)
-			c.tooFast = between(high, r.pace, stepDoubt)
+		if sent <= c.burst || took <= 0 {
+			continue
+		}
+		if paid := (sent - c.burst) / max(took-c.burstTook.Seconds(), took/2); paid > low {
+			high = min(sent/took, r.pace)
+			low = min(paid, high)
 		}
 	}
+	return low, high
 }
 
 // between returns the point that lies a share of the way from a to b, by ratio.
