@@ -8,6 +8,9 @@ var errStarted = errors.New("atmost: started")
 // schedule gives t a place at the back of its line, or among the delayed if it
 // is not yet due.
 func (l *Limiter) schedule(t *task) {
+	if t.keptOrder != 0 {
+		l.standAside(t)
+	}
 	l.last = nil
 	if t.due != 0 && t.due > l.now() {
 		t.state = delayed

@@ -25,7 +25,6 @@ type controller struct {
 	latency     time.Duration // of recent successes
 	next        instant       // of the next start
 	pausedUntil instant
-	resumedAt   instant // when the run could have begun
 	refusals
 	crowding crowding
 	noise    noise
@@ -51,6 +50,7 @@ type settings struct {
 // A run is the attempts from one pause to the next.
 type run struct {
 	id     int
+	after  instant // the end of the pause before it
 	began  instant
 	sent   float64 // weight, less what was refused
 	lost   float64 // refusals
@@ -84,23 +84,31 @@ type load struct {
 	ceiling int
 }
 
-// The simulated sweep in the tests is what these were chosen by.
+// These and the constants in controller_learn.go were chosen by TestSweep.
 const (
-	growth        = 0.3   // slots per success; more if calls are slow, as rounds are then dear
-	spreadGain    = 1.2   // how much faster than the window needs starts are spread
-	longestSpread = 0.05  // seconds between starts
-	probePauses   = 11.0  // a probe waits for this many times the cost of a refusal,
-	probeCount    = 130.0 // and for this many successes
-	proofBursts   = 2.5   // a pace holds once it has sent this many bursts,
-	proofPauses   = 2.0   // or for this many times the cost of a refusal,
-	proofCount    = 4.0   // and at least this much
-	windowBursts  = 6.0   // a window holds once it has sent this many bursts
-	leastStep     = 1.06
-	greatestStep  = 1.6
-	closeEnough   = 1.16 // a pace this near to tooFast is left alone until a probe
-	stepCount     = 6.0  // and this many successes for each refusal
-	stepPayback   = 0.5  // a step waits until it would have won this share of a pause
+	growth = 0.3 // slots per success; more if calls are slow, as rounds are then dear
+
+	spreadGain     = 1.25   // how much faster than the window needs starts are spread
+	longestSpread  = 0.05   // seconds between starts
+	shortestSpread = 0.0005 // timers cannot keep a shorter one, and would cost speed
+
+	windowBursts = 6.0 // a window holds once it has sent this many bursts
+	proofBursts  = 3.5 // a pace holds once it has sent this many bursts,
+	proofPauses  = 2.0 // or for this many pauses,
+	proofCount   = 5.0 // and at least this much
+
+	leastStep    = 1.06 // of the pace
+	greatestStep = 1.6
+	closeEnough  = 1.16 // a pace this near to tooFast is left alone until a probe
+	stepPauses   = 0.6  // a step waits until it could have won this share of a pause,
+	stepCount    = 6.0  // and this many successes for each refusal
+
+	probePauses = 11.0  // a probe waits for this many pauses,
+	probeCount  = 130.0 // and for this many successes
 )
+
+// memory is how long what has been learned is taken to hold without fresh news.
+const memory = 5 * time.Minute
 
 // timerSlack is how late a start may be without delaying the ones after it.
 const timerSlack = time.Millisecond
@@ -155,10 +163,11 @@ func (c *controller) started(now instant, weight int, l load) departure {
 // spreads starts while the window grows or refills: a small token bucket would
 // refuse a clump, and so pass for a small limit on concurrency.
 func (c *controller) gap(l load) float64 {
-	gap := 0.0
-	growing := c.full == 0 && c.window < float64(l.ceiling) && c.window > float64(c.start) && !c.crowding.slow
-	if l.backlog && (growing || c.run.id > 0 && (c.run.sent < c.window || c.full == 0 && c.window <= float64(c.start))) {
-		gap = min(c.latency.Seconds()/c.window/spreadGain, longestSpread)
+	growing := c.full == 0 && !c.crowding.slow && c.window < float64(l.ceiling) && (c.run.id > 0 || c.window > float64(c.start))
+	refilling := c.run.id > 0 && c.run.sent < c.window
+	gap := min(c.latency.Seconds()/c.window/spreadGain, longestSpread)
+	if gap < shortestSpread || !l.backlog || !growing && !refilling {
+		gap = 0
 	}
 	if c.rate > 0 {
 		gap = max(gap, 1/c.rate)
@@ -172,7 +181,8 @@ func (c *controller) succeeded(now instant, d departure, l load) {
 	}
 	c.latency += (now - d.at - c.latency) / 8
 	c.noise.succeeded(c.window)
-	if c.crowding.succeeded(now, d.weight, l.used, c.window) && c.full == 0 && c.rate == 0 && c.window < float64(l.ceiling) {
+	stale := c.crowding.succeeded(now, d.weight, l.used, c.window)
+	if stale && c.full == 0 && c.rate == 0 && c.window < float64(l.ceiling) {
 		c.window = min(c.window, float64(c.start))
 	}
 	r := &c.run
@@ -205,7 +215,7 @@ func (c *controller) widen(now instant, d departure, l load) {
 			c.full = max(c.full, l.used+d.weight)
 			c.window, c.run.grew = float64(c.full), true
 		}
-	case float64(2*l.used) < c.window || c.crowding.slow:
+	case float64(2*l.used) < c.window || c.crowding.slow || c.crowding.exceeds(c.latency.Seconds()):
 	case c.rate > 0 || c.run.sent >= windowBursts*c.burst:
 		c.window = min(c.window+min(growth+c.latency.Seconds(), 1)*float64(d.weight), max(c.window, float64(l.ceiling)))
 		c.run.grew = l.used < l.ceiling
@@ -235,7 +245,7 @@ func (c *controller) quicken(now instant) {
 		c.rate, c.tooFast = c.former, c.former*closeEnough*0.99
 	case c.rested(now):
 		c.rate *= min(max(room*1.01, leastStep), greatestStep)
-	case room > closeEnough && held*(room-1) >= stepPayback*c.cost.Seconds() && c.good*(room-1) >= stepCount*c.lost:
+	case room > closeEnough && held*(room-1) >= stepPauses*c.cost.Seconds() && c.good*(room-1) >= stepCount*c.lost:
 		c.rate *= min(math.Sqrt(room), greatestStep)
 	default:
 		return

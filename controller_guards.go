@@ -31,12 +31,20 @@ func (w *crowding) count(now instant, used int) {
 	w.at = now
 }
 
+func (w *crowding) exceeds(latency float64) bool {
+	return w.best > 0 && latency > slowFactor*w.best+slowMargin.Seconds()
+}
+
 func (w *crowding) restart() { w.held, w.done = 0, 0 }
 
 // succeeded reports true if it has been slow for so long that the work itself
 // may have changed. The window must then start over, to measure best again.
 func (w *crowding) succeeded(now instant, weight, used int, window float64) bool {
 	w.count(now, used)
+	if float64(used-weight) > window { // still draining after a cut
+		w.restart()
+		return false
+	}
 	if w.done += float64(weight); w.done < max(window, leastRound) {
 		return false
 	}
@@ -45,10 +53,10 @@ func (w *crowding) succeeded(now instant, weight, used int, window float64) bool
 	if w.best == 0 || latency < w.best {
 		w.best = latency
 	}
-	if w.slow = latency > slowFactor*w.best+slowMargin.Seconds(); !w.slow {
+	if w.slow = w.exceeds(latency); !w.slow {
 		w.stalls = 0
 	} else if w.stalls++; w.stalls == recheck {
-		*w = crowding{at: now}
+		*w = crowding{at: now, slow: true}
 		return true
 	}
 	return false

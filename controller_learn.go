@@ -12,25 +12,29 @@ type refusals struct {
 	spell  time.Duration // how long the downstream last went on refusing
 	empty  int           // runs in a row in which nothing was accepted
 	fitted int           // the last run's inFlight, if a window explained it
+
+	before      settings // as they were during the last run
+	outageUntil instant  // when a long spell will pass for an outage again
 }
 
 const (
-	shortestPause  = 0.05 // seconds
-	pauseGrowth    = 3.5
-	spellShare     = 0.45 // of the last spell, for the first pause of the next
-	leastCost      = 0.1  // seconds
-	longRounds     = 5.0  // a run is long after this many windows,
-	longSeconds    = 2.0  // and this much time
-	fallPatience   = 0.4  // a limit that fell is likely to come back
-	formerBursts   = 2.5
-	formerPatience = 0.5
-	fallBursts     = 20.0 // a pace that held for this many bursts was not too fast
-	boldness       = 0.33 // where a new pace lies between what passed and what did not
-	greatestLeap   = 3.0  // times what passed,
-	leapFloor      = 25.0 // unless that is under this many a second
-	leastCut       = 0.94
-	unpacedDoubt   = 1.25 // unpaced starts clump, so they are refused sooner
-	stepDoubt      = 0.4
+	shortestPause = 0.06 // seconds
+	spellShare    = 0.45 // of the last spell, for the first pause of the next
+	outageSeconds = 3.0
+	leastCost     = 0.1 // seconds
+
+	longRounds   = 5.0  // a run is long after this many windows,
+	longSeconds  = 1.5  // and this much time
+	formerBursts = 2.5  // a pace that sent this many bursts is worth going back to
+	fallBursts   = 20.0 // and after this many, it is the limit that has changed
+	fallPatience = 0.45 // a limit that fell is likely to come back
+
+	boldness     = 0.33 // where a new pace lies between what passed and what did not
+	greatestLeap = 4.0  // times what passed,
+	leapFloor    = 25.0 // unless that is less than this for each pause
+	leastCut     = 0.91
+	unpacedDoubt = 1.25 // unpaced starts clump, so they are refused sooner
+	stepDoubt    = 0.3  // where tooFast lies between the mean and the last pace
 )
 
 const longestPause = 10 * time.Second
@@ -69,47 +73,74 @@ func (c *controller) endRun(now instant, took time.Duration, used int) {
 		c.endSpell(r)
 	}
 	c.echo = min(took*5/4, time.Second)
-	first := max(shortestPause, c.echo.Seconds(), spellShare*min(c.spell, longestPause).Seconds())
-	c.pause = min(seconds(first*math.Pow(pauseGrowth, float64(c.empty))), longestPause)
+	switch {
+	case c.empty == 0:
+		c.pause = max(seconds(shortestPause), c.echo, seconds(spellShare*c.spell.Seconds()))
+	case c.pause < time.Second/2: // three pauses outlast the usual window of a second
+		c.pause = c.pause * 7 / 2
+	default:
+		c.pause = c.pause * 3 / 2
+	}
+	c.pause = min(c.pause, longestPause)
 }
 
 // endSpell notes that r got something through.
 func (c *controller) endSpell(r *run) {
 	if c.empty = 0; c.last.refusedAt != 0 {
-		c.spell = max(c.resumedAt-c.last.refusedAt, 0)
+		c.spell = r.after - c.last.refusedAt
 	}
 }
 
 // learn lowers the window or the pace, whichever explains the run that ended.
 func (c *controller) learn() {
 	r, last := c.run, c.last
-	c.run = run{id: r.id + 1}
-	defer func() { c.resumedAt = c.pausedUntil }()
+	c.run = run{id: r.id + 1, after: c.pausedUntil}
 	if r.sent <= 0 {
-		// Still the same spell, which says only that the last run's share has to
-		// last longer.
-		c.empty++
-		c.lost++
-		c.cost = min(max(c.cost, c.pausedUntil-last.refusedAt), longestPause)
-		if c.rate > 0 {
+		// Still the same spell, so what the last run got has to last longer.
+		if c.empty++; last.sent > 0 && !c.wasOutage() {
+			c.lost++
+			c.cost = min(max(c.cost, c.pausedUntil-last.refusedAt), longestPause)
 			c.rate = min(c.rate, c.paceAfter(&last))
 		}
 		return
 	}
 	c.endSpell(&r)
-	c.last, c.lost, c.cost = r, r.lost, max(c.pausedUntil-r.refusedAt, seconds(leastCost))
+	c.before, c.last = c.settings, r
+	c.lost, c.cost = r.lost, max(c.pausedUntil-r.refusedAt, seconds(leastCost))
 	if c.burst == 0 || r.sent < c.burst {
 		c.burst, c.burstTook = r.sent, 0
 		if r.steps[1].at == r.began && (c.rate > 0 || !r.grew) {
 			c.burstTook = r.refusedAt - r.began - c.echo
 		}
 	}
-	if c.noise.explains(&r) {
+	switch {
+	case c.noise.explains(&r):
 		c.settings = newController(max(c.start, int(c.window))).settings
-	} else if !c.narrow(&r) {
+	case c.narrow(&r), c.wasOutage():
+	default:
 		c.slow(&r, &last)
-		c.allowance(&r, &last)
+		c.fitAllowance(&r, &last)
 	}
+}
+
+// wasOutage takes back what the last run taught if the spell after it has grown
+// long, since a downstream that was down is as strong as ever afterwards. If long
+// spells recur, they are a limit after all.
+func (c *controller) wasOutage() bool {
+	spell, r := c.pausedUntil-c.last.refusedAt, &c.last
+	if spell.Seconds() < outageSeconds && (c.empty < 2 || c.before.rate > 0 || !r.isLong(c.window)) {
+		return false
+	}
+	recurs := c.pausedUntil-spell < c.outageUntil
+	if c.outageUntil = after(c.pausedUntil, memory); recurs {
+		return false
+	}
+	c.settings, c.last = c.before, run{}
+	return true
+}
+
+func (r *run) isLong(window float64) bool {
+	return r.sent > longRounds*window && (r.refusedAt-r.began).Seconds() > longSeconds
 }
 
 // narrow sets the window to what the downstream held, if it looks as if it
@@ -120,7 +151,7 @@ func (c *controller) narrow(r *run) bool {
 	if c.fitted = 0; fits {
 		c.fitted = r.inFlight
 	}
-	long := c.full > 0 && r.inFlight > 0 && r.sent > longRounds*c.window && (r.refusedAt-r.began).Seconds() > longSeconds
+	long := c.full > 0 && r.inFlight > 0 && r.isLong(c.window)
 	c.trusted = c.trusted || long
 	switch {
 	case fits && r.id == 0 && r.proven == 0:
@@ -161,7 +192,7 @@ func (c *controller) slow(r, last *run) {
 	case old == c.former && c.patience < 2: // not back yet
 		c.patience *= 1.5
 	case sent > formerBursts*c.burst && held > longSeconds && c.former <= old:
-		c.former, c.patience = old, formerPatience
+		c.former, c.patience = old, fallPatience
 		if sent > fallBursts*c.burst {
 			c.rate = old / 2
 		}
@@ -170,9 +201,9 @@ func (c *controller) slow(r, last *run) {
 	}
 }
 
-// allowance
-func (c *controller) allowance(r, last *run) {
-	// A run that lasted longer and got no more through met a fixed allowance.
+// fitAllowance is for a run that lasted longer than the last and got no more
+// through. It met a fixed allowance, which one pause renews.
+func (c *controller) fitAllowance(r, last *run) {
 	share := r.sent / c.cost.Seconds()
 	longer := (r.refusedAt - r.began) - (last.refusedAt - last.began)
 	if r.sent <= last.sent && longer.Seconds()*share >= 2 && share < c.tooFast {

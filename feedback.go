@@ -33,9 +33,6 @@ type trial struct {
 	history   *refusalRecord
 }
 
-// memory is how long an idle lane keeps what it has learned.
-const memory = 5 * time.Minute
-
 // learnerOf returns k's learner, which is a new one if the old has expired.
 func (l *Limiter) learnerOf(k *lane, now instant) *learner {
 	if k.learner == nil || k.used == 0 && k.members <= 1 && k.learner.expired(now) {

@@ -23,6 +23,8 @@ type verdicts struct {
 type refusalRecord struct {
 	since     instant // the start of its first refused attempt
 	serial    int64   // the lane's latest attempt, when it was last refused
+	at        instant // of that refusal
+	aside     bool
 	refusals  int
 	overtaken int // refusals before which a later attempt had succeeded
 	strikes   int // refusals that were its own fault
@@ -49,7 +51,7 @@ func (a *learner) atFault(t *task, now instant) bool {
 		r.overtaken++
 	}
 	r.refusals++
-	r.serial = a.quota.starts
+	r.serial, r.at, r.aside = a.quota.starts, now, false
 	switch {
 	case r.overtaken >= 4:
 		return true
@@ -96,11 +98,17 @@ func (l *Limiter) noteRefusal(t *task, o *outcome, now instant) (free bool) {
 		a.pausedUntil = max(paused, min(a.pausedUntil, deadline)) // for a last try on time
 	}
 	t.keptOrder = t.place.order
-	if r.refusals > 1 && k.tasks.len > 0 {
-		// Let others go first, to see whether they fare better.
-		t.due = after(max(now, a.pausedUntil), max(2*a.latency, seconds(shortestPause)))
-	}
+	r.aside = r.refusals > 1 || a.empty > 0
 	return true
+}
+
+// standAside delays a task that is being refused again, so that others go first
+// after the pause and show whether they fare better.
+func (l *Limiter) standAside(t *task) {
+	r, a := t.history, t.lane.learner
+	if r.aside && a.newest <= r.serial && t.lane.tasks.len > 0 {
+		t.due = max(t.due, after(max(a.pausedUntil, r.at), max(2*a.latency, seconds(shortestPause))))
+	}
 }
 
 // giveUp ends k's waiting tasks, and has new ones refused for a while.

@@ -36,49 +36,52 @@ const statusOverloaded = 529
 // [atmost.Final] if another attempt would be useless or unsafe. A quota in the
 // headers is passed to [atmost.Quota].
 //
-// A request that may have been applied is safe to send again only if its method
-// is idempotent or it has an Idempotency-Key header.
+// A request that may have been applied is sent again only if it is [Idempotent].
 func Outcome(ctx context.Context, req *http.Request, resp *http.Response, err error) error {
-	if err != nil {
-		if hopeless(err) || !idempotent(req) && !unsent(req, err) {
-			return atmost.Final(err)
-		}
-		return err
+	if err == nil {
+		_, err = answer(ctx, req, resp)
+	} else if hopeless(req, err) || !Idempotent(req) && !unsent(req, err) {
+		err = atmost.Final(err)
 	}
+	return err
+}
+
+// answer is Outcome for a response. It also returns the wait that was asked for.
+func answer(ctx context.Context, req *http.Request, resp *http.Response) (time.Duration, error) {
 	now := time.Now()
-	q, hasQuota := announced(resp.Header, now)
-	if resp.StatusCode < http.StatusBadRequest {
-		if hasQuota {
-			atmost.Quota(ctx, q.remaining, q.reset)
-		}
-		return nil
+	failed := resp.StatusCode >= http.StatusBadRequest
+	var wait time.Duration
+	var limited bool
+	if failed {
+		wait, limited = retryAfter(resp.Header, now)
 	}
-
-	wait, told := retryAfter(resp.Header, now)
-	spent := hasQuota && q.remaining == 0
-	if hasQuota && !told {
+	if q, ok := announced(resp.Header, now); ok && !limited {
 		atmost.Quota(ctx, q.remaining, q.reset)
-		if spent {
-			wait = q.reset
+		if q.remaining == 0 {
+			wait, limited = q.reset, true
 		}
 	}
-	refused, retry := judge(resp.StatusCode, told || spent, idempotent(req))
-	// After a redirect the refusal is of the last request, and the first was applied.
-	if resp.Request != nil && resp.Request.Response != nil && !idempotent(req) && resp.Request.Method != req.Method {
-		retry = false
-	} else if advice, advised := shouldRetry(resp.Header); advised {
-		retry = advice && (refused || idempotent(req) || resp.StatusCode < http.StatusInternalServerError)
+	if !failed {
+		return 0, nil
 	}
 
-	err = &StatusError{resp.StatusCode}
+	safe := Idempotent(req)
+	refused, retry := judge(resp.StatusCode, limited, safe)
+	if last := resp.Request; !safe && last != nil && last.Method != req.Method {
+		retry = false // req was applied, and the status is that of a redirect's GET
+	} else if advice, advised := shouldRetry(resp.Header); advised {
+		retry = advice && (safe || refused || resp.StatusCode < http.StatusInternalServerError)
+	}
+
+	var err error = &StatusError{resp.StatusCode}
 	if refused || retry && wait > 0 {
 		// A little more than was asked, so that clients do not return together.
 		err = atmost.Throttled(err, wait+rand.N(min(wait/100, time.Second)+1))
 	}
 	if !retry {
-		return atmost.Final(err)
+		err = atmost.Final(err)
 	}
-	return err
+	return wait, err
 }
 
 // judge says whether a status is a refusal for load, and whether the request may
@@ -97,7 +100,9 @@ func judge(status int, limited, idempotent bool) (refused, retry bool) {
 	return false, false
 }
 
-func idempotent(req *http.Request) bool {
+// Idempotent reports whether req may be applied twice: its method says so, or it
+// has an Idempotency-Key header.
+func Idempotent(req *http.Request) bool {
 	switch req.Method {
 	case "", http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace, http.MethodPut, http.MethodDelete, "QUERY":
 		return true
@@ -118,7 +123,10 @@ func unsent(req *http.Request, err error) bool {
 }
 
 // hopeless reports whether another attempt would end with err too.
-func hopeless(err error) bool {
+func hopeless(req *http.Request, err error) bool {
+	if scheme := req.URL.Scheme; scheme != "http" && scheme != "https" {
+		return true
+	}
 	dns, isDNS := errors.AsType[*net.DNSError](err)
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	_, notTLS := errors.AsType[tls.RecordHeaderError](err)

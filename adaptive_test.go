@@ -1,0 +1,428 @@
+package atmost_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/atmost/atmost"
+)
+
+// A service is a downstream in simulated time.
+type service struct {
+	latency time.Duration
+	wait    time.Duration                // named in refusals
+	refuses func(item, busy int) bool    // called under mu
+	slows   func(busy int) time.Duration // stands in for latency
+
+	mu                  sync.Mutex
+	busy, peak, refused int
+	starts              []time.Time
+}
+
+func (s *service) call(_ context.Context, item int) (int, error) {
+	s.mu.Lock()
+	s.starts = append(s.starts, time.Now())
+	if s.refuses != nil && s.refuses(item, s.busy) {
+		s.refused++
+		s.mu.Unlock()
+		time.Sleep(100 * time.Microsecond)
+		return 0, atmost.Throttled(errBoom, s.wait)
+	}
+	s.busy++
+	s.peak = max(s.peak, s.busy)
+	latency := s.latency
+	if s.slows != nil {
+		latency = s.slows(s.busy)
+	}
+	s.mu.Unlock()
+	time.Sleep(latency)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.busy--
+	return item, nil
+}
+
+// finishes runs n items, which must all succeed, and returns how long they took.
+func (s *service) finishes(t *testing.T, l *atmost.Limiter, n int, opts ...atmost.MapOption) time.Duration {
+	t.Helper()
+	began := time.Now()
+	_, err := atmost.Map(bg, l, upTo(n), s.call, opts...)
+	must(t, err)
+	return time.Since(began)
+}
+
+// failures runs n items, and returns the errors by item.
+func (s *service) failures(l *atmost.Limiter, n int, opts ...atmost.StreamOption) map[int]error {
+	failed := map[int]error{}
+	for item, r := range atmost.Stream(bg, l, slices.Values(upTo(n)), s.call, opts...) {
+		if r.Err != nil {
+			failed[item] = r.Err
+		}
+	}
+	return failed
+}
+
+func above(limit int) func(int, int) bool {
+	return func(_, busy int) bool { return busy >= limit }
+}
+
+func always(int, int) bool { return true }
+
+func inRange[N int | time.Duration](t *testing.T, what string, got, low, high N) {
+	t.Helper()
+	if got < low || got > high {
+		t.Errorf("%s = %v, want %v to %v", what, got, low, high)
+	}
+}
+
+// limitOf returns the working limit of key.
+func limitOf(t *testing.T, l *atmost.Limiter, key string) int {
+	t.Helper()
+	ctx, cancel := context.WithCancel(bg)
+	defer cancel()
+	must(t, l.Go(ctx, nothing, atmost.Key(key), atmost.Delay(time.Hour)))
+	keys := l.Keys()
+	cancel()
+	synctest.Wait()
+	return keys[slices.IndexFunc(keys, func(k atmost.KeyStats) bool { return k.Key == key })].Limit
+}
+
+const tenth = 100 * time.Millisecond
+
+func TestAdaptiveFindsTheLimit(t *testing.T) {
+	bubble(t, "of 8 at once", func(t *testing.T) {
+		s := service{latency: tenth, wait: time.Second, refuses: above(8)}
+		inRange(t, "time", s.finishes(t, atmost.New(64, atmost.Adaptive()), 500), 6250*time.Millisecond, 7600*time.Millisecond)
+		inRange(t, "refusals", s.refused, 1, 3)
+	})
+	bubble(t, "by one cut for many refusals", func(t *testing.T) {
+		s := service{latency: tenth, wait: time.Second, refuses: above(20)}
+		l := atmost.New(50, atmost.Adaptive(atmost.StartAt(50)))
+		s.finishes(t, l, 60)
+		equal(t, "refusals", s.refused, 30)
+		equal(t, "limit", limitOf(t, l, ""), 20)
+	})
+	bubble(t, "of a rate that one slot would pass", func(t *testing.T) {
+		tokens, filled := 20.0, time.Now()
+		s := service{latency: 10 * time.Millisecond, refuses: func(int, int) bool {
+			tokens, filled = min(20, tokens+20*time.Since(filled).Seconds()), time.Now()
+			if tokens < 1 {
+				return true
+			}
+			tokens--
+			return false
+		}}
+		inRange(t, "time", s.finishes(t, atmost.New(64, atmost.Adaptive()), 500), 24*time.Second, 30*time.Second)
+		inRange(t, "refusals", s.refused, 1, 15)
+	})
+	bubble(t, "in slots, when tasks have weights", func(t *testing.T) {
+		s := service{latency: tenth, refuses: above(4)}
+		inRange(t, "time", s.finishes(t, atmost.New(200, atmost.Adaptive()), 400, atmost.Weight(10)), 10*time.Second, 12*time.Second)
+		inRange(t, "refusals", s.refused, 1, 12)
+	})
+	bubble(t, "of each key apart", func(t *testing.T) {
+		l := atmost.New(64, atmost.Adaptive(), atmost.PerKey(30))
+		strict, open := service{latency: tenth, wait: time.Minute, refuses: above(2)}, service{latency: tenth}
+		done := async(func() error {
+			_, err := atmost.Map(bg, l, upTo(10), strict.call, atmost.Key("strict"))
+			return err
+		})
+		inRange(t, "time of the open key", open.finishes(t, l, 600, atmost.Key("open")), 2*time.Second, 3*time.Second)
+		equal(t, "its peak", open.peak, 30)
+		must(t, <-done)
+	})
+	bubble(t, "again when it changes", func(t *testing.T) {
+		began := time.Now()
+		s := service{latency: tenth, wait: time.Second, refuses: func(_, busy int) bool {
+			return busy >= []int{16, 8, 32}[min(time.Since(began)/(10*time.Second), 2)]
+		}}
+		inRange(t, "time", s.finishes(t, atmost.New(64, atmost.Adaptive()), 5600), 30*time.Second, 42*time.Second)
+		equal(t, "peak", s.peak, 32)
+	})
+}
+
+func TestAdaptiveRequeuesForFree(t *testing.T) {
+	eachEntry(t, func(t *testing.T, run entry) {
+		attempts, began := 0, time.Now()
+		must(t, run(bg, atmost.New(4, atmost.Adaptive()), func(context.Context) error {
+			if attempts++; attempts <= 10 {
+				return atmost.Throttled(errBoom, time.Second)
+			}
+			return nil
+		}))
+		equal(t, "time", time.Since(began), 10*time.Second)
+	})
+	bubble(t, "but not what is final", func(t *testing.T) {
+		l := atmost.New(4, atmost.Adaptive())
+		is(t, l.Do(bg, func(context.Context) error { return atmost.Final(atmost.Throttled(errBoom, time.Second)) }), errBoom)
+		is(t, l.Do(bg, succeed, atmost.NoWait()), atmost.ErrBusy)
+	})
+	bubble(t, "in the task's old place", func(t *testing.T) {
+		var order []int
+		s := service{latency: tenth, wait: time.Second, refuses: func(item, _ int) bool {
+			order = append(order, item)
+			return len(order) == 2
+		}}
+		s.finishes(t, atmost.New(1, atmost.Adaptive()), 4)
+		same(t, "order", order, 0, 1, 1, 2, 3)
+	})
+}
+
+func TestAdaptiveDoesNotReleaseAllAtOnceAfterAPause(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := service{latency: tenth, wait: time.Second, refuses: above(10)}
+		s.finishes(t, atmost.New(64, atmost.Adaptive(atmost.StartAt(30))), 30)
+		resumed := s.starts[30:40]
+		inRange(t, "pause", resumed[0].Sub(s.starts[0]), time.Second, time.Second+time.Millisecond)
+		inRange(t, "spread of the first ten", resumed[9].Sub(resumed[0]), tenth/2, tenth)
+	})
+}
+
+func TestAdaptiveProbesRarely(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := service{latency: time.Second, wait: time.Second, refuses: above(8)}
+		inRange(t, "time", s.finishes(t, atmost.New(64, atmost.Adaptive()), 4800), 600*time.Second, 630*time.Second)
+		inRange(t, "refusals in ten minutes", s.refused, 5, 16)
+	})
+}
+
+func TestAdaptiveGrowth(t *testing.T) {
+	bubble(t, "starts at 6", func(t *testing.T) {
+		l := atmost.New(64, atmost.Adaptive())
+		for range 10 {
+			must(t, l.Go(bg, sleep(time.Second)))
+		}
+		counts(t, l, 6, 4)
+		equal(t, "held by", l.Stats().Held, atmost.HeldByKey)
+		must(t, l.Wait(bg))
+	})
+	bubble(t, "needs demand", func(t *testing.T) {
+		l := atmost.New(64, atmost.Adaptive())
+		s := service{latency: tenth}
+		for range 100 {
+			s.finishes(t, l, 3)
+		}
+		equal(t, "limit", limitOf(t, l, ""), 6)
+	})
+	bubble(t, "costs nothing from the ceiling", func(t *testing.T) {
+		s := service{latency: tenth}
+		equal(t, "time", s.finishes(t, atmost.New(32, atmost.Adaptive(atmost.StartAt(32))), 3200), 10*time.Second)
+	})
+	bubble(t, "stops when the downstream only gets slower", func(t *testing.T) {
+		s := service{slows: func(busy int) time.Duration { return tenth * time.Duration(max(busy, 10)) / 10 }}
+		inRange(t, "time", s.finishes(t, atmost.New(1000, atmost.Adaptive()), 10_000), 95*time.Second, 110*time.Second)
+		inRange(t, "peak", s.peak, 10, 50)
+	})
+	bubble(t, "goes on when the work itself gets slower", func(t *testing.T) {
+		s := service{}
+		s.slows = func(int) time.Duration {
+			if len(s.starts) <= 20 {
+				return time.Millisecond
+			}
+			return tenth
+		}
+		s.finishes(t, atmost.New(64, atmost.Adaptive()), 2000)
+		equal(t, "peak", s.peak, 64)
+	})
+	bubble(t, "does not take quick refusals for the normal latency", func(t *testing.T) {
+		began := time.Now()
+		s := service{latency: tenth, refuses: func(int, int) bool { return time.Since(began) < 30*time.Second }}
+		inRange(t, "time", s.finishes(t, atmost.New(64, atmost.Adaptive()), 2000), 30*time.Second, 45*time.Second)
+		equal(t, "peak", s.peak, 64)
+	})
+}
+
+func TestAdaptiveRecoversFromAnOutage(t *testing.T) {
+	for _, wait := range []time.Duration{0, time.Second} {
+		for _, outage := range []time.Duration{time.Second, 10 * time.Second, 100 * time.Second} {
+			bubble(t, fmt.Sprint(outage, " with waits of ", wait), func(t *testing.T) {
+				from := time.Now().Add(2 * time.Second)
+				s := service{latency: tenth, wait: wait, refuses: func(int, int) bool {
+					return time.Since(from) > 0 && time.Since(from) < outage
+				}}
+				// 6,400 take 10 s, and a pause may overshoot by as much.
+				inRange(t, "time less the outage", s.finishes(t, atmost.New(64, atmost.Adaptive()), 6400)-outage, 10*time.Second, 15*time.Second+min(outage, 10*time.Second))
+			})
+		}
+	}
+}
+
+func TestAdaptiveRemembers(t *testing.T) {
+	for _, key := range []string{"", "host"} {
+		bubble(t, "key "+key, func(t *testing.T) {
+			l := atmost.New(64, atmost.Adaptive())
+			s := service{latency: tenth, wait: time.Second, refuses: above(3)}
+			s.finishes(t, l, 60, atmost.Key(key))
+			time.Sleep(4 * time.Minute)
+			s.refused = 0
+			s.finishes(t, l, 30, atmost.Key(key))
+			equal(t, "refusals after a short rest", s.refused, 0)
+			time.Sleep(6 * time.Minute)
+			s.refuses = nil
+			equal(t, "time for six after a long one", s.finishes(t, l, 6, atmost.Key(key)), tenth)
+		})
+	}
+}
+
+func TestAdaptiveBlamesAnItemThatIsAlwaysRefused(t *testing.T) {
+	for _, wait := range []time.Duration{0, time.Second} {
+		for _, bad := range [][]int{{0}, {10}, {700}, {1999}, {5, 6, 7}, {0, 1, 2, 3, 4, 5}, {100, 600, 1100}} {
+			bubble(t, fmt.Sprint(bad, " with waits of ", wait), func(t *testing.T) {
+				attempts, lastGood := 0, time.Now()
+				began := time.Now()
+				s := service{latency: tenth, wait: wait, refuses: func(item, _ int) bool {
+					if !slices.Contains(bad, item) {
+						lastGood = time.Now()
+						return false
+					}
+					attempts++
+					return true
+				}}
+				failed := s.failures(atmost.New(64, atmost.Adaptive()), 2000, atmost.Retry(2), atmost.Unordered())
+				equal(t, "failures", len(failed), len(bad))
+				for _, item := range bad {
+					if is(t, failed[item], errBoom); errors.Is(failed[item], atmost.ErrGaveUp) {
+						t.Errorf("item %d: %v", item, failed[item])
+					}
+				}
+				inRange(t, "attempts for each", attempts/len(bad), 3, 12)
+				// They take 3.7 s alone, and each bad item is believed twice.
+				inRange(t, "time of the others", lastGood.Sub(began), 0, 4*time.Second+time.Duration(len(bad))*(2*wait+max(time.Second, 2*time.Second-wait)))
+				inRange(t, "time", time.Since(began), 0, 25*time.Second)
+			})
+		}
+	}
+}
+
+func TestAdaptiveDoesNotStallOnRefusalsThatAreNotAboutLoad(t *testing.T) {
+	seen := map[int]bool{}
+	calls := 0
+	for name, refuses := range map[string]func(int, int) bool{
+		"each first attempt": func(item, _ int) bool { defer func() { seen[item] = true }(); return !seen[item] },
+		"each tenth attempt": func(int, int) bool { calls++; return calls%10 == 0 },
+		"each tenth item":    func(item, _ int) bool { return item%10 == 3 },
+	} {
+		bubble(t, name, func(t *testing.T) {
+			began := time.Now()
+			s := service{latency: 20 * time.Millisecond, refuses: refuses}
+			failed := s.failures(atmost.New(64, atmost.Adaptive()), 2000, atmost.Unordered())
+			for item, err := range failed {
+				if name != "each tenth item" || item%10 != 3 || errors.Is(err, atmost.ErrGaveUp) {
+					t.Fatalf("item %d: %v", item, err)
+				}
+			}
+			inRange(t, "time", time.Since(began), 0, 30*time.Second)
+		})
+	}
+}
+
+func TestAdaptiveGivesUp(t *testing.T) {
+	for _, wait := range []time.Duration{0, time.Second} {
+		bubble(t, fmt.Sprint("on the whole backlog with waits of ", wait), func(t *testing.T) {
+			began := time.Now()
+			s := service{wait: wait, refuses: always}
+			failed := s.failures(atmost.New(8, atmost.Adaptive(atmost.GiveUpAfter(30*time.Second))), 5000, atmost.Retry(3))
+			inRange(t, "time", time.Since(began), 30*time.Second, 31*time.Second)
+			inRange(t, "attempts", s.refused, 6, 40)
+			equal(t, "failures", len(failed), 5000)
+			for _, err := range failed {
+				is(t, err, atmost.ErrGaveUp)
+				is(t, err, errBoom)
+			}
+			equal(t, "message", failed[4999].Error(), "atmost: gave up after 30s of refusals: boom")
+		})
+	}
+	bubble(t, "on one key, and only for a while", func(t *testing.T) {
+		l, began := atmost.New(8, atmost.Adaptive()), time.Now()
+		refuse := func(context.Context) error { return atmost.Throttled(errBoom, 0) }
+		is(t, l.Do(bg, refuse, atmost.Key("a")), atmost.ErrGaveUp)
+		equal(t, "time", time.Since(began), 2*time.Minute)
+		is(t, l.Do(bg, succeed, atmost.Key("a")), atmost.ErrGaveUp)
+		must(t, l.Do(bg, succeed, atmost.Key("b")))
+		time.Sleep(10 * time.Second)
+		is(t, l.Do(bg, refuse, atmost.Key("a")), atmost.ErrGaveUp)
+		time.Sleep(10 * time.Second)
+		must(t, l.Do(bg, succeed, atmost.Key("a")))
+		equal(t, "time", time.Since(began), 140*time.Second)
+	})
+	bubble(t, "at once on a wait of over an hour", func(t *testing.T) {
+		began := time.Now()
+		s := service{wait: 1<<63 - 1, refuses: always}
+		failed := s.failures(atmost.New(8, atmost.Adaptive()), 100)
+		equal(t, "failures", len(failed), 100)
+		inRange(t, "time", time.Since(began), 0, time.Second)
+		equal(t, "names the wait", strings.Contains(failed[99].Error(), "told to wait"), true)
+	})
+	bubble(t, "not on a shorter one", func(t *testing.T) {
+		began := time.Now()
+		s := service{latency: tenth, wait: 59 * time.Minute, refuses: func(int, int) bool { return time.Since(began) < time.Minute }}
+		inRange(t, "time", s.finishes(t, atmost.New(8, atmost.Adaptive()), 100), 59*time.Minute, time.Hour)
+	})
+	bubble(t, "not while a long task is running", func(t *testing.T) {
+		s := service{latency: time.Hour, refuses: above(1)}
+		s.finishes(t, atmost.New(8, atmost.Adaptive()), 3)
+	})
+}
+
+func TestQuota(t *testing.T) {
+	// announcer allows 10 a minute, says so, and counts those beyond.
+	announcer := func(beyond *atomic.Int64) func(context.Context, int) (int, error) {
+		var used [100]atomic.Int64
+		began := time.Now()
+		return func(ctx context.Context, _ int) (int, error) {
+			window := time.Since(began) / time.Minute
+			left := 10 - used[window].Add(1)
+			if left < 0 {
+				beyond.Add(1)
+			}
+			time.Sleep(tenth)
+			atmost.Quota(ctx, int(max(left, 0)), (window+1)*time.Minute-time.Since(began))
+			return 0, nil
+		}
+	}
+	for name, l := range map[string]*atmost.Limiter{"Adaptive": atmost.New(64, atmost.Adaptive()), "one at a time": atmost.New(1)} {
+		bubble(t, name, func(t *testing.T) {
+			var beyond atomic.Int64
+			began := time.Now()
+			_, err := atmost.Map(bg, l, upTo(50), announcer(&beyond))
+			must(t, err)
+			equal(t, "tasks beyond the quota", beyond.Load(), 0)
+			inRange(t, "time", time.Since(began), 4*time.Minute, 4*time.Minute+time.Second)
+		})
+	}
+	bubble(t, "that is no longer announced", func(t *testing.T) {
+		l := atmost.New(6, atmost.Adaptive())
+		must(t, l.Do(bg, func(ctx context.Context) error { atmost.Quota(ctx, 0, time.Second); return nil }))
+		s := service{latency: tenth}
+		equal(t, "time", s.finishes(t, l, 13), time.Second+3*tenth)
+	})
+	bubble(t, "that is spent for a day", func(t *testing.T) {
+		l := atmost.New(6, atmost.Adaptive())
+		must(t, l.Do(bg, func(ctx context.Context) error { atmost.Quota(ctx, 0, 24*time.Hour); return nil }))
+		is(t, l.Do(bg, succeed), atmost.ErrGaveUp)
+	})
+	bubble(t, "outside a task", func(t *testing.T) {
+		l := atmost.New(6, atmost.Adaptive())
+		var ended context.Context
+		must(t, l.Do(bg, func(ctx context.Context) error { ended = ctx; return nil }))
+		atmost.Quota(ended, 0, time.Minute)
+		atmost.Quota(bg, 0, time.Minute)
+		must(t, l.Do(bg, succeed, atmost.NoWait()))
+	})
+}
+
+func TestAdaptiveMisuse(t *testing.T) {
+	for name, option := range map[string]atmost.AdaptiveOption{"StartAt": atmost.StartAt(0), "GiveUpAfter": atmost.GiveUpAfter(0)} {
+		if got := fmt.Sprint(recovered(func() { atmost.New(1, atmost.Adaptive(option)) })); !strings.Contains(got, name) {
+			t.Errorf("panic = %s, want one that names %s", got, name)
+		}
+	}
+}

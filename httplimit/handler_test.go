@@ -1,0 +1,105 @@
+package httplimit
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/atmost/atmost"
+)
+
+func serve(h Handler, path string) *httptest.ResponseRecorder {
+	w := httptest.NewRecorder()
+	h.ServeHTTP(w, httptest.NewRequest(http.MethodGet, path, nil))
+	return w
+}
+
+func TestHandlerShedsAfterAShortWait(t *testing.T) {
+	for maxWait, want := range map[time.Duration]time.Duration{0: 250 * time.Millisecond, time.Millisecond: time.Millisecond, -1: 0} {
+		synctest.Test(t, func(t *testing.T) {
+			h := Handler{Limiter: atmost.New(1), Next: http.HandlerFunc(takesASecond), MaxWait: maxWait}
+			var wg sync.WaitGroup
+			defer wg.Wait()
+			wg.Go(func() { equal(t, "the first", serve(h, "/").Code, http.StatusOK) })
+			synctest.Wait()
+			began := time.Now()
+			w := serve(h, "/")
+			equal(t, "wait", time.Since(began), want)
+			equal(t, "status", w.Code, http.StatusServiceUnavailable)
+			equal(t, "Retry-After", w.Header().Get("Retry-After"), "1")
+		})
+	}
+}
+
+func TestHandlerDoesNotLimitARequestThatGotItsSlot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := atmost.New(1)
+		must(t, l.Go(t.Context(), func(context.Context) { time.Sleep(200 * time.Millisecond) }))
+		w := serve(Handler{Limiter: l, Next: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			time.Sleep(time.Minute)
+			_, limited := r.Context().Deadline()
+			fmt.Fprint(w, limited, r.Context().Err(), l.Stats().Running)
+		})}, "/")
+		equal(t, "deadline, error and slots", w.Body.String(), "false <nil> 1")
+	})
+}
+
+func TestHandlerOptions(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := atmost.New(2, atmost.PerKey(1))
+		h := Handler{Limiter: l, Next: http.HandlerFunc(takesASecond), Options: func(r *http.Request) []atmost.TaskOption {
+			return []atmost.TaskOption{atmost.Key(r.URL.Path), atmost.Weight(len(r.URL.Path) - 1)}
+		}}
+		slot, err := l.Acquire(t.Context(), atmost.Key("/a"))
+		must(t, err)
+		defer slot.Release()
+		equal(t, "the full key", serve(h, "/a").Code, http.StatusServiceUnavailable)
+		equal(t, "another", serve(h, "/b").Code, http.StatusOK)
+
+		var logged bytes.Buffer
+		log.SetOutput(&logged)
+		defer log.SetOutput(os.Stderr)
+		equal(t, "one that can never fit", serve(h, "/heavy").Code, http.StatusInternalServerError)
+		equal(t, "the cause is logged", strings.Contains(logged.String(), "weight 5"), true)
+	})
+}
+
+func TestHandlerFreesTheSlotOnAPanic(t *testing.T) {
+	l := atmost.New(1)
+	defer func() {
+		equal(t, "panic", recover(), any(http.ErrAbortHandler))
+		equal(t, "slots held", l.Stats().Running, 0)
+	}()
+	serve(Handler{Limiter: l, Next: http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })}, "/")
+}
+
+func TestPostsThroughAHandlerAreAppliedOnce(t *testing.T) {
+	eachProtocol(t, "limit 2", func(s *site) {
+		var applied atomic.Int64
+		s.handler = Handler{Limiter: atmost.New(2), Next: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			applied.Add(1)
+			takesASecond(w, r)
+			_, _ = io.Copy(w, r.Body)
+		})}.ServeHTTP
+		var wg sync.WaitGroup
+		for i := range 30 {
+			wg.Go(func() {
+				equal(s.T, "response", s.fetch(s.Context(), http.MethodPost, home, strings.NewReader(fmt.Sprint(i))), fmt.Sprint("200 ", i))
+			})
+		}
+		wg.Wait()
+		equal(s.T, "applied", applied.Load(), 30)
+		equal(s.T, "some were shed", s.requests.Load() > 30, true)
+	})
+}

@@ -1,0 +1,169 @@
+package httplimit
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/atmost/atmost"
+)
+
+// A Transport is an [http.RoundTripper] that stays within each server's limit.
+// The zero value is ready to use: each host starts at 6 requests at once and
+// adapts, with 64 at most over all hosts.
+//
+// A request holds its slot until its response's body is read to the end or
+// closed, or its context ends. One that is refused for load is sent again when
+// the server allows; see [Outcome]. If that cannot be, because its deadline comes
+// first, its retries run out or its body has no GetBody, the caller gets the last
+// response as the server sent it.
+//
+// A Transport is safe for concurrent use. Its fields must not change once it is
+// in use.
+type Transport struct {
+	// Base sends the requests. For nil or [http.DefaultTransport], a copy of the
+	// latter is used that keeps a connection for each slot, not two for each host.
+	Base http.RoundTripper
+
+	// Limiter admits them. Nil means atmost.New(64, atmost.Adaptive()). Set it for
+	// another cap, a fixed limit with [atmost.PerKey], or an [atmost.Rate].
+	Limiter *atmost.Limiter
+
+	// Key names the limit that a request counts against. Nil means its host and port.
+	Key func(*http.Request) string
+
+	// Retries is the number of extra attempts after a failure that may pass.
+	// Zero means 3, and a negative number none. Under [atmost.Adaptive], a refusal
+	// for load does not count.
+	Retries int
+
+	setup   sync.Once
+	base    http.RoundTripper
+	limiter *atmost.Limiter
+}
+
+const (
+	defaultLimit   = 64
+	defaultRetries = 3
+)
+
+func (t *Transport) init() {
+	if t.limiter = t.Limiter; t.limiter == nil {
+		t.limiter = atmost.New(defaultLimit, atmost.Adaptive())
+	}
+	if t.base = t.Base; t.base == nil {
+		t.base = http.DefaultTransport
+	}
+	if standard, ok := t.base.(*http.Transport); ok && t.base == http.DefaultTransport {
+		standard = standard.Clone()
+		standard.MaxIdleConnsPerHost = max(t.limiter.Stats().Limit, standard.MaxIdleConnsPerHost)
+		if standard.MaxIdleConns > 0 {
+			standard.MaxIdleConns = max(standard.MaxIdleConns, standard.MaxIdleConnsPerHost)
+		}
+		t.base = standard
+	}
+}
+
+// CloseIdleConnections passes the call on to the base, if that has the method.
+func (t *Transport) CloseIdleConnections() {
+	t.setup.Do(t.init)
+	if base, ok := t.base.(interface{ CloseIdleConnections() }); ok {
+		base.CloseIdleConnections()
+	}
+}
+
+// RoundTrip waits for a slot and sends req, more than once if need be.
+func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	t.setup.Do(t.init)
+	keyOf := t.Key
+	if keyOf == nil {
+		keyOf = hostOf
+	}
+	slot, err := t.limiter.Acquire(req.Context(), atmost.Key(keyOf(req)))
+	if err != nil {
+		if req.Body != nil {
+			_ = req.Body.Close()
+		}
+		return nil, err
+	}
+	return t.exchange(req, slot)
+}
+
+// exchange makes the attempts of req, the first in slot.
+func (t *Transport) exchange(req *http.Request, slot atmost.Slot) (*http.Response, error) {
+	defer func() { slot.Done(errAbandoned) }() // if the base panics
+	ctx := req.Context()
+	replayable := req.Body == nil || req.Body == http.NoBody || req.GetBody != nil
+	for first := true; ; first = false {
+		task := slot.Context()
+		resp, err := t.send(task, req, first)
+		var wait time.Duration
+		var outcome error
+		if err != nil {
+			outcome = Outcome(task, req, nil, err)
+		} else {
+			wait, outcome = answer(task, req, resp)
+			if !mayRetry(outcome) && !errors.Is(outcome, atmost.ErrThrottled) || !detach(resp) {
+				attach(task, resp, slot, outcome)
+				slot = atmost.Slot{}
+				return resp, nil
+			}
+		}
+		if deadline, ok := ctx.Deadline(); !replayable || ok && wait >= time.Until(deadline) {
+			slot.Done(outcome)
+			return resp, err
+		}
+
+		var stopped error
+		slot, stopped = slot.Retry(outcome, max(cmp.Or(t.Retries, defaultRetries), 0))
+		switch {
+		case stopped == nil:
+		case errors.Is(ctx.Err(), context.Canceled), resp == nil && ctx.Err() != nil:
+			return nil, context.Cause(ctx)
+		default:
+			return resp, err
+		}
+	}
+}
+
+var errAbandoned = errors.New("httplimit: the request was abandoned")
+
+func mayRetry(outcome error) bool { return outcome != nil && !errors.Is(outcome, atmost.ErrFinal) }
+
+// send makes one attempt, with a copy of req.
+func (t *Transport) send(ctx context.Context, req *http.Request, first bool) (*http.Response, error) {
+	attempt := req.WithContext(ctx)
+	if !first && req.GetBody != nil {
+		body, err := req.GetBody()
+		if err != nil {
+			return nil, atmost.Final(err)
+		}
+		attempt.Body = body
+	}
+	resp, err := t.base.RoundTrip(attempt)
+	switch {
+	case err != nil:
+		return nil, err
+	case resp == nil:
+		return nil, atmost.Final(errors.New("httplimit: the base returned neither a response nor an error"))
+	case resp.Body == nil:
+		resp.Body = http.NoBody
+	}
+	if resp.Request == attempt {
+		resp.Request = req
+	}
+	return resp, nil
+}
+
+// hostOf returns the same key for each way of writing a host and port.
+func hostOf(req *http.Request) string {
+	standardPort := ":80"
+	if req.URL.Scheme == "https" {
+		standardPort = ":443"
+	}
+	return strings.ToLower(strings.TrimSuffix(req.URL.Host, standardPort))
+}
