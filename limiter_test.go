@@ -280,7 +280,7 @@ func TestRejectTakesRoomThatABlockedStreamDoesNotNeed(t *testing.T) {
 			t.Errorf("%d of 640 waiting: %v", waiting, err)
 		}
 		cancel()
-		<-done
+		must(t, <-done)
 		must(t, l.Wait(bg))
 	})
 }

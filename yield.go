@@ -93,7 +93,7 @@ func (h *holder) unyield(c *taskContext) {
 	}
 	l.admit()
 	l.unlock()
-	_ = <-answer // always nil
+	<-answer //nolint:errcheck // always nil
 }
 
 // resumed returns the slots that t has won to the task that it stands for.

@@ -1,9 +1,13 @@
 // Fetch500 fetches 500 URLs, three ways, from a loopback API that refuses more
 // than 8 requests at once.
+//
+// With -serve it only prints the URLs and serves them for ten minutes, as
+// something to try the atmost command on.
 package main
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"io"
 	"net/http"
@@ -11,6 +15,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,8 +29,15 @@ const (
 )
 
 func main() {
+	serve := flag.Bool("serve", false, "print the URLs, and serve them for ten minutes")
+	flag.Parse()
 	server := httptest.NewServer(api(10 * time.Millisecond))
 	defer server.Close()
+	if *serve {
+		fmt.Println(strings.Join(urlsOf(server.URL), "\n"))
+		time.Sleep(10 * time.Minute)
+		return
+	}
 	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: serverLimit}}
 	compare(os.Stdout, client, server.URL)
 }
@@ -66,11 +78,15 @@ func allAtOnce(ctx context.Context, urls []string, fetch fetcher) ([]int, error)
 	return statuses, context.Cause(ctx)
 }
 
-func compare(out io.Writer, client *http.Client, base string) {
+func urlsOf(base string) []string {
 	urls := make([]string, pages)
 	for i := range urls {
 		urls[i] = fmt.Sprintf("%s/?page=%d", base, i)
 	}
+	return urls
+}
+
+func compare(out io.Writer, client *http.Client, base string) {
 	fetch := func(ctx context.Context, url string) (int, error) {
 		req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 		if err != nil {
@@ -90,7 +106,7 @@ func compare(out io.Writer, client *http.Client, base string) {
 		fetchAll func(context.Context, []string, fetcher) ([]int, error)
 	}{{"all at once", allAtOnce}, {"batches of 8", inBatches}, {"atmost", withAtmost}} {
 		start := time.Now()
-		statuses, err := way.fetchAll(context.Background(), urls, fetch)
+		statuses, err := way.fetchAll(context.Background(), urlsOf(base), fetch)
 		if err != nil {
 			fmt.Fprintf(out, "%-12s  %v\n", way.name, err)
 			continue
