@@ -27,7 +27,7 @@ const ours, semaphore, bottleneck = "atmost", "Lua semaphore", "Bottleneck"
 
 var (
 	rounds   = flag.Int("rounds", 3, "timings of each contestant; the median counts")
-	duration = flag.Duration("time", time.Second, "length of one timing")
+	duration = flag.Duration("time", 2*time.Second, "length of one timing")
 	pattern  = flag.String("run", "", "only rows whose \"load/contestant\" matches this regular expression")
 	worker   = flag.String("worker", "", "follow this plan, as one of the processes")
 
@@ -50,8 +50,8 @@ var loads = []load{
 	{"8 processes, limit 16, empty tasks", 8, plan{Limit: 16, Callers: 16}, []string{ours, semaphore}},
 	{"8 processes, limit 16, 40 ms tasks", 8, plan{Limit: 16, Callers: 16, Length: 40 * time.Millisecond}, []string{ours, semaphore, bottleneck}},
 	{"1 process, limit 1, empty tasks", 1, plan{Limit: 1, Callers: 1}, []string{ours, semaphore}},
-	{"64 processes, limit 200, 40 ms tasks", 64, plan{Limit: 200, Callers: 50, Length: 40 * time.Millisecond}, []string{ours}},
-	{"8 processes, limit 200, 40 ms tasks, 1,000 keys", 8, plan{Limit: 200, Callers: 100, Length: 40 * time.Millisecond, Keys: 1000}, []string{ours}},
+	{"1,000 limiters in 4 processes, limit 100, 40 ms tasks", 4, plan{Limit: 100, Limiters: 250, Callers: 4, Length: 40 * time.Millisecond}, []string{ours}},
+	{"8 processes, limit 100, 40 ms tasks, 1,000 keys", 8, plan{Limit: 100, Callers: 100, Length: 40 * time.Millisecond, Keys: 1000}, []string{ours}},
 }
 
 func main() {
@@ -80,9 +80,11 @@ func compare() error {
 	}
 	defer server.Close()
 
-	fmt.Printf("%s, %s %s/%s, %d CPUs, medians of %d.\n\n",
-		cmp.Or(prefixed("Valkey ", server.Info("server", "valkey_version")), "Redis "+server.Info("server", "redis_version")),
-		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), *rounds)
+	version := "Redis " + server.Info("server", "redis_version")
+	if valkey := server.Info("server", "valkey_version"); valkey != "" {
+		version = "Valkey " + valkey
+	}
+	fmt.Printf("%s, %s %s/%s, %d CPUs, medians of %d.\n\n", version, runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), *rounds)
 	fmt.Println("| Load | Limiter | Tasks a second | Slots busy | Round trips a task | Server CPU a task | Least served process |")
 	fmt.Println("| --- | --- | ---: | ---: | ---: | ---: | ---: |")
 	for _, l := range loads {
@@ -105,13 +107,6 @@ func compare() error {
 		}
 	}
 	return nil
-}
-
-func prefixed(prefix, text string) string {
-	if text == "" {
-		return ""
-	}
-	return prefix + text
 }
 
 func installBottleneck(dir string) bool {

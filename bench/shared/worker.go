@@ -22,7 +22,8 @@ type plan struct {
 	Addr       string
 	Contestant string
 	Limit      int
-	Callers    int           // each runs task after task
+	Limiters   int           // if not 0, each stands for a process of a larger fleet
+	Callers    int           // of each limiter; each runs task after task
 	Length     time.Duration // of a task
 	Keys       int           // if not 0, tasks take turns among so many, at 2 a key
 }
@@ -44,17 +45,19 @@ func work(text string) {
 		tasks.Add(1)
 		return nil
 	}
-	client := redis.NewClient(&redis.Options{Addr: p.Addr, PoolSize: p.Callers})
-	do := withSemaphore(client, p, task)
-	if p.Contestant == ours {
-		do = withAtmost(client, p, task)
-	}
-	for range p.Callers {
-		go func() {
-			for {
-				check(do())
-			}
-		}()
+	client := redis.NewClient(&redis.Options{Addr: p.Addr, PoolSize: max(p.Callers, p.Limiters)})
+	for range max(p.Limiters, 1) {
+		do := withSemaphore(client, p, task)
+		if p.Contestant == ours {
+			do = withAtmost(client, p, task)
+		}
+		for range p.Callers {
+			go func() {
+				for {
+					check(do())
+				}
+			}()
+		}
 	}
 	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
 		fmt.Println(tasks.Load(), busy.Load())

@@ -21,6 +21,8 @@ const (
 
 	// shortestLease leaves a job the time to be ended, in the lease's last third.
 	shortestLease = 6 * time.Second
+
+	patience = 3 * time.Second // for an answer from the server
 )
 
 func init() { limiterFlags = append(limiterFlags, addSharedFlags) }
@@ -102,9 +104,12 @@ func (s *sharing) connect(server *server) (*redislimit.Backend, redislimit.Statu
 	ctx, cancel := withPatience()
 	defer cancel()
 	status, err := backend.Status(ctx)
+	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded) {
+		err = fmt.Errorf("no reply within %v: %w", patience, err)
+	}
 	return backend, status, err
 }
 
 func withPatience() (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.Background(), 5*time.Second)
+	return context.WithTimeout(context.Background(), patience)
 }

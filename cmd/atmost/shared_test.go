@@ -193,6 +193,7 @@ func TestSharedRunEndsItsJobBeforeTheSlotGoes(t *testing.T) {
 	next := startSharer(t, server.URL(), fmt.Sprintln(pid), "run", "-j", "1", "--name", "api", "--shell", "! kill -0 {} 2>/dev/null")
 	awaitShares(t, server, 1, 1)
 	proxy.Set(func(redistest.Packet) redistest.Fate { return redistest.Drop })
+	startSharer(t, proxy.Addr, "", "status", "--name", "api").ends(2, "no reply within")
 	next.ends(0, "")
 	holder.ends(1, "the lease on the shared limit was lost: not renewed for")
 	if err := syscall.Kill(pid, 0); !errors.Is(err, syscall.ESRCH) {
@@ -269,6 +270,7 @@ func TestSharedFlagsThatAreWrong(t *testing.T) {
 		{"redis://:1?s3cr@127.0.0.1:1", "--name api", "percent-encoded"},
 		{"redis://:1#s3cr@127.0.0.1:1", "--name api", "percent-encoded"},
 		{"redis://:s3cr%@127.0.0.1:1", "--name api", "percent-encoded"},
+		{"redis://:s3cr@:1", "--name api", "no host"},
 		{url + "/x", "--name api", "database number"},
 		{url + "?colour=red", "--name api", "colour"},
 		{url + "?cacert=ca.pem", "--name api", "need a rediss://"},

@@ -33,6 +33,9 @@ func parseServer(text string) (*server, error) {
 	if u.Scheme != "redis" && u.Scheme != "rediss" && u.Scheme != "unix" {
 		return nil, errors.New("the URL must start with redis://, rediss:// (for TLS) or unix://")
 	}
+	if u.Scheme != "unix" && u.Hostname() == "" { // an unset variable must not give each machine a limit of its own
+		return nil, errors.New("the URL has no host")
+	}
 	query, err := url.ParseQuery(u.RawQuery)
 	if err != nil {
 		return nil, errors.New("what follows ? must be name=value pairs, percent-encoded and joined by &")
@@ -57,18 +60,21 @@ func (s *server) client() (redis.UniversalClient, error) {
 		if err != nil {
 			return nil, err
 		}
+		o.ContextTimeoutEnabled = true
 		return redis.NewFailoverClient(o), s.secure(o.TLSConfig)
 	case s.cluster:
 		o, err := redis.ParseClusterURL(s.url)
 		if err != nil {
 			return nil, err
 		}
+		o.ContextTimeoutEnabled = true
 		return redis.NewClusterClient(o), s.secure(o.TLSConfig)
 	}
 	o, err := redis.ParseURL(s.url)
 	if err != nil {
 		return nil, err
 	}
+	o.ContextTimeoutEnabled = true
 	return redis.NewClient(o), s.secure(o.TLSConfig)
 }
 
