@@ -1,11 +1,11 @@
 // Command shared times the shared limit beside a plain Lua semaphore and
 // Bottleneck, with real processes on a server of its own, and prints a Markdown
-// table. Bottleneck needs node and npm, and is installed in a temporary folder.
+// table. Run it from bench/. Bottleneck is left out unless it has been installed
+// with "npm install --prefix shared --no-package-lock".
 package main
 
 import (
 	"cmp"
-	_ "embed"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -13,7 +13,6 @@ import (
 	"log"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"runtime"
 	"slices"
@@ -30,11 +29,6 @@ var (
 	duration = flag.Duration("time", 2*time.Second, "length of one timing")
 	pattern  = flag.String("run", "", "only rows whose \"load/contestant\" matches this regular expression")
 	worker   = flag.String("worker", "", "follow this plan, as one of the processes")
-
-	//go:embed bottleneck.js
-	bottleneckJS []byte
-	//go:embed package.json
-	packageJSON []byte
 )
 
 // A load is a group of rows.
@@ -80,6 +74,10 @@ func compare() error {
 	}
 	defer server.Close()
 
+	_, noBottleneck := os.Stat("shared/node_modules/bottleneck")
+	if noBottleneck != nil {
+		log.Println("To include Bottleneck, run: npm install --prefix shared --no-package-lock")
+	}
 	version := "Redis " + server.Info("server", "redis_version")
 	if valkey := server.Info("server", "valkey_version"); valkey != "" {
 		version = "Valkey " + valkey
@@ -90,12 +88,12 @@ func compare() error {
 	for _, l := range loads {
 		l.Addr = server.Addr
 		l.contestants = slices.DeleteFunc(l.contestants, func(name string) bool {
-			return !selected.MatchString(l.name+"/"+name) || name == bottleneck && !installBottleneck(dir)
+			return !selected.MatchString(l.name+"/"+name) || name == bottleneck && noBottleneck != nil
 		})
 		results := map[string][]result{}
 		for range *rounds { // interleaved, so that noise hits all alike
 			for _, l.Contestant = range l.contestants {
-				r, err := l.measure(server, dir)
+				r, err := l.measure(server)
 				if err != nil {
 					return fmt.Errorf("%s, %s: %w", l.name, l.Contestant, err)
 				}
@@ -107,22 +105,6 @@ func compare() error {
 		}
 	}
 	return nil
-}
-
-func installBottleneck(dir string) bool {
-	if _, err := os.Stat(filepath.Join(dir, "node_modules")); err == nil {
-		return true
-	}
-	npm := exec.Command("npm", "install", "--no-package-lock", "--ignore-scripts", "--no-audit", "--no-fund")
-	npm.Dir = dir
-	err := cmp.Or(
-		os.WriteFile(filepath.Join(dir, "bottleneck.js"), bottleneckJS, 0o600),
-		os.WriteFile(filepath.Join(dir, "package.json"), packageJSON, 0o600),
-		npm.Run())
-	if err != nil {
-		log.Println("leaving Bottleneck out: npm install:", err)
-	}
-	return err == nil
 }
 
 // A result is one timing.
@@ -157,7 +139,7 @@ type reading struct {
 	busy, trips, cpu float64
 }
 
-func (l load) measure(server *redistest.Server, dir string) (result, error) {
+func (l load) measure(server *redistest.Server) (result, error) {
 	text, err := json.Marshal(l.plan)
 	if err = cmp.Or(err, server.Client.FlushAll(ctx).Err()); err != nil {
 		return result{}, err
@@ -166,7 +148,7 @@ func (l load) measure(server *redistest.Server, dir string) (result, error) {
 	for range l.processes {
 		cmd := exec.Command(os.Args[0], "-worker", string(text))
 		if l.Contestant == bottleneck {
-			cmd = exec.Command("node", filepath.Join(dir, "bottleneck.js"), string(text))
+			cmd = exec.Command("node", "shared/bottleneck.js", string(text))
 		}
 		cmd.Stderr = os.Stderr
 		in, inErr := cmd.StdinPipe()
