@@ -54,7 +54,7 @@ func (r *Requests) All(yield func(Entry, error) bool) {
 		case line.Err != nil:
 		case r.layout.separator != 0:
 			e, isEntry = r.layout.entry(readRow(line, in, r.layout.separator))
-		case isBlank(text) || text[0] == '#' || r.layout.heading != "" && text == r.layout.heading:
+		case isBlank(text) || isComment(text) || r.layout.heading != "" && text == r.layout.heading:
 			isEntry = false
 		case text[0] == '{':
 			e.Request, e.Err = parseJSON(text)
@@ -72,6 +72,10 @@ func (r *Requests) All(yield func(Entry, error) bool) {
 
 // isBlank is also true of a spreadsheet's empty row.
 func isBlank(text string) bool { return strings.Trim(text, " \t,;|\"") == "" }
+
+func isComment(text string) bool {
+	return strings.HasPrefix(text, "#") || strings.HasPrefix(text, "// ")
+}
 
 func parseURL(text string) (Request, error) {
 	normal, err := Normalize(text)
@@ -92,7 +96,7 @@ func hasScheme(text string) bool {
 }
 
 func (r *Requests) detect(sample []Line) (layout, error) {
-	lines := slices.DeleteFunc(slices.Clone(sample), func(l Line) bool { return isBlank(trim(l.Text)) || trim(l.Text)[0] == '#' })
+	lines := slices.DeleteFunc(slices.Clone(sample), func(l Line) bool { return isBlank(trim(l.Text)) || isComment(trim(l.Text)) })
 	first := ""
 	if len(lines) > 0 {
 		first = trim(lines[0].Text)
@@ -109,9 +113,13 @@ func (r *Requests) detect(sample []Line) (layout, error) {
 		return t.layout(r.Column)
 	}
 
+	ext := strings.ToLower(filepath.Ext(r.Source.Name))
+	if ext == ".csv" && len(lines) > 1 && isURL(first) && !isHeading(first) && evenlyDivided(lines) {
+		return layout{}, errors.New("this could be a table that starts with a URL, or URLs with commas; give --column 1 for the first, or name the file .txt")
+	}
+
 	// In a plain list, what does not look like a heading is a bad line, and gets a
 	// record. Only an export is known to have titles.
-	ext := strings.ToLower(filepath.Ext(r.Source.Name))
 	var l layout
 	for i, line := range lines {
 		text := trim(line.Text)
@@ -132,53 +140,13 @@ func (r *Requests) detect(sample []Line) (layout, error) {
 	return layout{}, nil
 }
 
-// A cursor reads lines, and can put them back.
-type cursor struct {
-	pull  func() (Line, error, bool) // nil at the end
-	ahead []Line
-	err   error
-}
-
-func (c *cursor) next() (Line, bool) {
-	if len(c.ahead) > 0 {
-		line := c.ahead[0]
-		c.ahead[0], c.ahead = Line{}, c.ahead[1:]
-		return line, true
-	}
-	if c.pull == nil {
-		return Line{}, false
-	}
-	line, err, ok := c.pull()
-	if !ok || err != nil {
-		c.pull, c.err = nil, err
-	}
-	return line, c.pull != nil
-}
-
-func (c *cursor) putBack(lines []Line) { c.ahead = slices.Concat(lines, c.ahead) }
-
-const sampleLines = 100
-
-// sample returns the first lines that are not blank, without consuming them. On
-// a pipe it waits only for the first with a URL, and takes what came with it.
-func (c *cursor) sample(share func() float64) []Line {
-	var lines []Line
-	size, count, found := 0, 0, false
-	for count < sampleLines && size < MaxLine {
-		line, ok := c.next()
-		if !ok {
-			break
-		}
-		lines, size = append(lines, line), size+len(line.Text)+16
-		if text := trim(line.Text); text != "" && text[0] != '#' {
-			count++
-			cells := strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(separators, r) })
-			found = found || text[0] == '{' || strings.Contains(text, "://") || slices.ContainsFunc(cells, isURL)
-		}
-		if found && !line.more && share() == 0 {
-			break
-		}
-	}
-	c.putBack(lines)
-	return lines
+// evenlyDivided reports whether lines all have the same number of cells, and more than one.
+func evenlyDivided(lines []Line) bool {
+	return slices.ContainsFunc([]byte(",;"), func(separator byte) bool {
+		first, _ := splitCells(lines[0].Text, separator)
+		return len(first) > 1 && !slices.ContainsFunc(lines, func(l Line) bool {
+			cells, _ := splitCells(l.Text, separator)
+			return len(cells) != len(first)
+		})
+	})
 }

@@ -43,7 +43,7 @@ var expand = strings.NewReplacer("$A", a, "$B", b, "$C", c).Replace
 
 var listCases = []struct{ name, file, text, column, want string }{
 	{name: "empty"},
-	{name: "comments and blanks", text: "# one, two\n\n  $A  \n\t\n#$C\n$B # why\n", want: "$A $B"},
+	{name: "comments and blanks", text: "# one, two\n\n  $A  \n\t\n#$C\n// $C\n$B # why\n", want: "$A $B"},
 	{name: "CRLF and BOM", text: "\ufeff$A\r\n$B", want: "$A $B"},
 	{name: "CR", text: "$A\r$B\r", want: "$A $B"},
 	{name: "joined files", text: "\ufeffURL\n$A\n\ufeffURL\n$B\n\x1a", want: "$A $B"},
@@ -110,8 +110,8 @@ func TestListsAsPeopleSaveThem(t *testing.T) {
 func TestAnEntryReadsTheSameAloneUnderThePreamble(t *testing.T) {
 	for _, tc := range listCases {
 		r := &Requests{Source: FromReader(tc.file, strings.NewReader(expand(tc.text))), Column: tc.column}
-		for e := range r.All {
-			if e.Err != nil {
+		for e, err := range r.All {
+			if e.Err != nil || err != nil {
 				continue
 			}
 			if got, err := read(tc.file, r.Preamble()+e.Text+"\n", tc.column); !slices.Equal(got, []string{e.URL}) {
@@ -134,6 +134,7 @@ func TestUnclearListsAreRefusedWithTheCause(t *testing.T) {
 	for _, tc := range []struct{ text, column, want string }{
 		{"n,From,To\n1,$A,$B\n", "", `--column: 2 "From", 3 "To"`},
 		{"URL,Image\n$A,\n$B,$C\n", "", `--column: 1 "URL", 2 "Image"`},
+		{"$A,x\n$B,y\n", "", "--column 1"},
 		{"$A\t$B\n", "", "--column: 1, 2"},
 		{"n,URL\n1,$A\n", "link", `no column "link"; the columns are: 1 "n", 2 "URL"`},
 		{"n,URL\n1,$A\n", "3", `no column "3"`},
@@ -142,7 +143,7 @@ func TestUnclearListsAreRefusedWithTheCause(t *testing.T) {
 		{"{\n \"url\": \"$A\"\n}\n", "", "one request a line"},
 		{"PK\x03\x04\x14\x00\x00", "", "not a text file"},
 	} {
-		got, err := read("", expand(tc.text), tc.column)
+		got, err := read("list.csv", expand(tc.text), tc.column)
 		if got != nil || err == nil || !strings.Contains(err.Error(), tc.want) {
 			t.Errorf("%q: got %q, %v; want an error with %q", tc.text, got, err, tc.want)
 		}
@@ -221,8 +222,8 @@ func TestALivePipeIsNotReadAhead(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) { // which fails on a deadlock
 			r, w := io.Pipe()
 			go func() { _, _ = io.WriteString(w, expand(start)) }()
-			for e := range (&Requests{Source: FromReader("", r)}).All {
-				if e.URL != a {
+			for e, err := range (&Requests{Source: FromReader("", r)}).All {
+				if e.URL != a || err != nil {
 					t.Errorf("%q: got %+v", start, e)
 				}
 				break
@@ -299,8 +300,8 @@ func FuzzLines(f *testing.F) {
 		want := strings.Split(strings.TrimSuffix(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n"), "\n")
 		for _, r := range []io.Reader{strings.NewReader(text), iotest.OneByteReader(strings.NewReader(text))} {
 			var got []string
-			for line := range FromReader("", r).Lines() {
-				if got = append(got, line.Text); line.Number != len(got) {
+			for line, err := range FromReader("", r).Lines() {
+				if got = append(got, line.Text); line.Number != len(got) || err != nil {
 					t.Fatalf("line %d is numbered %d", len(got), line.Number)
 				}
 			}

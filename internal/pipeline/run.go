@@ -79,14 +79,14 @@ func Run[T any](s Settings, console *progress.Console, work Work[T]) (int, error
 	r.ordered = s.KeepOrder && (work.OwnsStdout || s.Results == "")
 	r.limiter = atmost.New(s.Jobs, s.Options...)
 	r.window.init(s.Jobs)
-	ctx := r.stopper.init(r.limiter)
+	ctx := r.arm(r.limiter)
 	defer r.abort(nil)
-	defer r.listen(console)()
 
 	var err error
 	if r.out, err = openOutputs(s, console.Stdout, work); err != nil {
 		return ExitError, err
 	}
+	defer r.listen(console)()
 	hide := console.Show(progress.Job{Limiter: r.limiter, Counts: &r.counts, Share: work.Share}, s.Quiet)
 	done := make(chan struct{})
 	go func() {

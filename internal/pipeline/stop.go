@@ -40,7 +40,7 @@ type stopper struct {
 	err    error // the first fault, which need not have stopped the run
 }
 
-func (s *stopper) init(l *atmost.Limiter) (ctx context.Context) {
+func (s *stopper) arm(l *atmost.Limiter) (ctx context.Context) {
 	s.queue = l
 	s.drained, s.cut, s.now = make(chan struct{}), make(chan struct{}), make(chan struct{}, 1)
 	ctx, s.cancel = context.WithCancelCause(context.Background())

@@ -28,6 +28,7 @@ type Console struct {
 	start    time.Time
 
 	mu      sync.Mutex
+	frame   string // the latest, with its escapes; "" while there is no display
 	drawn   bool
 	midLine bool // the display must wait for the end of the line
 }
@@ -65,6 +66,7 @@ func (s sharing) Write(p []byte) (int, error) {
 		s.c.erase()
 		s.c.midLine = p[len(p)-1] != '\n'
 	}
+	defer s.c.paint() // or steady output would leave it blank most of the time
 	return s.f.Write(p)
 }
 
@@ -127,6 +129,7 @@ func (c *Console) Show(job Job, quiet bool) (hide func()) {
 		<-stopped
 		c.mu.Lock()
 		defer c.mu.Unlock()
+		c.frame = ""
 		c.erase()
 	}
 }
@@ -139,11 +142,15 @@ func (c *Console) draw(m *meter) {
 	lines := m.frame(m.look(time.Since(c.start)), width-1, max(height-1, 1))
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.midLine || !inForeground(c.terminal) {
-		return
+	c.frame = "\r" + strings.Join(lines, "\x1b[K\r\n") + "\x1b[J\r" + strings.Repeat("\x1b[A", len(lines)-1)
+	c.paint()
+}
+
+func (c *Console) paint() {
+	if c.frame != "" && !c.midLine && inForeground(c.terminal) {
+		c.drawn = true
+		_, _ = c.terminal.WriteString(c.frame)
 	}
-	c.drawn = true
-	_, _ = c.terminal.WriteString("\r" + strings.Join(lines, "\x1b[K\r\n") + "\x1b[J\r" + strings.Repeat("\x1b[A", len(lines)-1))
 }
 
 func (c *Console) erase() {
