@@ -3,7 +3,7 @@
 // Command fetch measures "atmost fetch" against nginx on loopback, and prints
 // Markdown tables. It needs nginx and curl. Name sections to run only those:
 //
-//	go run ./fetch [-urls N] [speed] [sizes] [limit] [memory]
+//	go run ./fetch [-urls N] [speed] [sizes] [limit] [body] [memory]
 package main
 
 import (
@@ -30,7 +30,7 @@ func main() {
 	for _, section := range []struct {
 		name string
 		run  func(*rig)
-	}{{"speed", speed}, {"sizes", sizes}, {"limit", limit}, {"memory", memory}} {
+	}{{"speed", speed}, {"sizes", sizes}, {"limit", limit}, {"body", body}, {"memory", memory}} {
 		if err == nil && (flag.NArg() == 0 || slices.Contains(flag.Args(), section.name)) {
 			err = r.try(section.run)
 		}
@@ -113,6 +113,12 @@ func limit(r *rig) {
 	fmt.Printf("| 500 URLs, `-j 8` | %.2f s | %.3fx | %d |\n", took, took*most/time.Duration(service.Load()).Seconds(), refused.Load())
 }
 
+func body(r *rig) {
+	defer os.RemoveAll(r.path("out"))
+	u := r.fetch(1, "-o", "out", r.list("%s/5g?%d\n", r.nginx, 1))
+	fmt.Printf("\nOne body of 5 GB, with `-o`: %.1f s and %.0f MB.\n", u.wall.Seconds(), u.megabytes)
+}
+
 func memory(r *rig) {
 	fmt.Print("\n| Job, at `-j 32` | Time | Memory |\n| --- | --- | --- |\n")
 	row := func(name string, n int, args ...string) usage {
@@ -120,8 +126,6 @@ func memory(r *rig) {
 		fmt.Printf("| %s | %.1f s | %.0f MB |\n", name, u.wall.Seconds(), u.megabytes)
 		return u
 	}
-	row("One body of 5 GB, with `-o`", 1, "-o", "out", r.list("%s/5g?%d\n", r.nginx, 1))
-	check(os.RemoveAll(r.path("out")))
 	list := r.list("%s/empty?%d\n", r.nginx, *urls)
 	row(fmt.Sprintf("%d URLs, with `--results`", *urls), *urls, "--results", "results", list)
 	resumed := row("The same again, with all done", 0, "--results", "results", list)

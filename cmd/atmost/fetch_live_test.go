@@ -155,6 +155,20 @@ func TestFetchGetsPastAStuckHost(t *testing.T) {
 	r.records("stdout", 1)
 }
 
+func TestFetchGetsPastASlowHostThatHasEverySlot(t *testing.T) {
+	r := newFetchRig(t)
+	other := startSite(t)
+	cmd := r.start(r.command(r.urls("/sleep/100", 20_000)+other.URL+"/last\n", "-j", "2"))
+	r.await("the other host", func() bool { return other.total() == 1 })
+	r.check(cmd.Process.Signal(os.Interrupt))
+	r.exits(cmd, 130, "interrupted")
+}
+
+func TestFetchOutlastsItsFirstTransport(t *testing.T) {
+	r := newFetchRig(t)
+	r.exits(r.command(r.urls("/a", 2500), "-H", "Connection: close"), 0, "2,500 ok")
+}
+
 func TestFetchKeepsOrderPastWhatMemoryHolds(t *testing.T) {
 	r := newFetchRig(t)
 	cmd := r.start(r.command(r.urls("/hold", 1)+r.urls("/size/20000", 400), "-k"))

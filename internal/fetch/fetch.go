@@ -32,7 +32,7 @@ type (
 
 type fetcher struct {
 	Settings
-	transport *http.Transport
+	transport *transport
 	headers   *headers
 	watchdogs kennel
 	store     *store // nil without Dir

@@ -2,16 +2,48 @@ package fetch
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
 	"net"
 	"net/http"
 	"os"
+	"sync/atomic"
 	"time"
 )
 
-func newTransport(s Settings, jobs int) (*http.Transport, error) {
+// A transport replaces its http.Transport every so many dials, because that one
+// keeps a kilobyte for good for each host that never left it an idle connection.
+type transport struct {
+	current atomic.Pointer[http.Transport]
+	dials   atomic.Int64
+}
+
+func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	return t.current.Load().RoundTrip(req)
+}
+
+func newTransport(s Settings, jobs int) (*transport, error) {
+	model, err := configure(s, jobs)
+	if err != nil {
+		return nil, err
+	}
+	t := &transport{}
+	// A dial outlives the request that began it, so it needs limits of its own.
+	dialer := &net.Dialer{Timeout: 2 * s.Stall}
+	model.TLSHandshakeTimeout = dialer.Timeout
+	model.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+		if t.dials.Add(1)%max(2048, 8*int64(jobs)) == 0 {
+			defer t.current.Swap(model.Clone()).CloseIdleConnections()
+		}
+		return dialer.DialContext(ctx, network, address)
+	}
+	t.current.Store(model.Clone())
+	return t, nil
+}
+
+func configure(s Settings, jobs int) (*http.Transport, error) {
 	// net/http knows the other usual variables.
 	if all := cmp.Or(os.Getenv("ALL_PROXY"), os.Getenv("all_proxy")); all != "" {
 		for upper, lower := range map[string]string{"HTTP_PROXY": "http_proxy", "HTTPS_PROXY": "https_proxy"} {
@@ -19,13 +51,10 @@ func newTransport(s Settings, jobs int) (*http.Transport, error) {
 		}
 	}
 	t := &http.Transport{
-		Proxy: http.ProxyFromEnvironment,
-		// A dial outlives the request that began it, so it needs limits of its own.
-		DialContext:         (&net.Dialer{Timeout: 2 * s.Stall}).DialContext,
-		TLSHandshakeTimeout: 2 * s.Stall,
-		TLSClientConfig:     &tls.Config{ClientSessionCache: tls.NewLRUClientSessionCache(0)},
-		ForceAttemptHTTP2:   true,
-		HTTP2:               &http.HTTP2Config{SendPingTimeout: s.Stall / 2}, // or retries would reuse a dead connection
+		Proxy:             http.ProxyFromEnvironment,
+		TLSClientConfig:   &tls.Config{ClientSessionCache: tls.NewLRUClientSessionCache(0)},
+		ForceAttemptHTTP2: true,
+		HTTP2:             &http.HTTP2Config{SendPingTimeout: s.Stall / 2}, // or retries would reuse a dead connection
 
 		MaxIdleConns:           max(2*min(jobs, 1<<20), 128),
 		MaxIdleConnsPerHost:    jobs,

@@ -78,7 +78,7 @@ func Run[T any](s Settings, console *progress.Console, work Work[T]) (int, error
 	// A results file gets records as they finish, and is sorted at the end.
 	r.ordered = s.KeepOrder && (work.OwnsStdout || s.Results == "")
 	r.limiter = atmost.New(s.Jobs, s.Options...)
-	r.window.init(s.Jobs)
+	r.window.init(s.Jobs, func() bool { return wantsMore(r.limiter) })
 	ctx := r.arm(r.limiter)
 	defer r.abort(nil)
 

@@ -50,7 +50,7 @@ func (s *stopper) arm(l *atmost.Limiter) (ctx context.Context) {
 func (s *stopper) stopping() bool { return isClosed(s.drained) }
 func (s *stopper) aborted() bool  { return isClosed(s.cut) }
 
-func isClosed(c chan struct{}) bool {
+func isClosed(c <-chan struct{}) bool {
 	select {
 	case <-c:
 		return true

@@ -3,6 +3,8 @@ package pipeline
 import (
 	"sync/atomic"
 	"time"
+
+	"github.com/atmost/atmost"
 )
 
 const (
@@ -20,17 +22,19 @@ const (
 // Reading far ahead gets past a slow key, but the garbage collector must then
 // walk all those items time and again, which costs a fast job a fifth of its
 // speed. So the window is small while items leave it briskly, and widens when
-// they do not.
+// they do not and more of them could help.
 type window struct {
 	least, most int
-	size        int // only the reader uses it
+	helps       func() bool // whether reading further could start anything sooner
+	size        int         // only the reader uses it
 
 	items, bytes atomic.Int64
 	wakeAt       atomic.Int64 // the number of items at which the reader wants to know
 	room         chan struct{}
 }
 
-func (w *window) init(jobs int) {
+func (w *window) init(jobs int, helps func() bool) {
+	w.helps = helps
 	w.least = 2*min(jobs, 1<<24) + 2*windowStep
 	w.most, w.size = max(LookAhead, w.least), w.least
 	w.room = make(chan struct{}, 1)
@@ -66,10 +70,19 @@ func (w *window) wait(stop <-chan struct{}) {
 		}
 		if w.fallTo(int64(w.size-windowStep), time.After(windowBrisk), stop) {
 			w.size = max(w.least, w.size-windowStep/2)
-		} else {
+		} else if isClosed(stop) {
+			return
+		} else if w.helps() {
 			w.size = min(w.most, 4*w.size)
 		}
 	}
+}
+
+// wantsMore reports whether l has a slot free, or gives all its slots to so few
+// keys that another one, further down the list, would have a turn soon.
+func wantsMore(l *atmost.Limiter) bool {
+	s, keys := l.Stats(), l.Keys()
+	return s.Running < s.Limit || len(keys) > 0 && keys[0].Key != "" && len(keys) <= 2*s.Limit
 }
 
 // fallTo waits until at most n items are left, and reports whether that came first.

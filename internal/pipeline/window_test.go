@@ -13,7 +13,7 @@ func reading(t *testing.T, size int, fn func(*testing.T, *window)) {
 	synctest.Test(t, func(t *testing.T) {
 		w, stop := &window{}, make(chan struct{})
 		defer close(stop)
-		w.init(32)
+		w.init(32, func() bool { return true })
 		go func() {
 			for !isClosed(stop) {
 				w.enter(size)
