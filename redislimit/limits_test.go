@@ -74,7 +74,7 @@ func TestProcessesTakeTurns(t *testing.T) {
 func TestSlowTasksDoNotCrowdOutQuickOnes(t *testing.T) {
 	f := newFleet(t, longLease)
 	slow, quick := f.limiter(8), f.limiter(8)
-	ran, _ := flood(t, quick, sleep(time.Millisecond))
+	ran := flood(t, quick, sleep(time.Millisecond))
 	eventually(t, "the quick one is busy", func() bool { return ran.Load() > 50 })
 	release := make(chan struct{})
 	defer close(release)
@@ -91,7 +91,7 @@ func TestAProcessThatKeepsItsShareStarvesNoNewcomer(t *testing.T) {
 	for range 3 {
 		hold(t, rich)
 	}
-	ran, _ := flood(t, f.limiter(4), sleep(time.Millisecond))
+	ran := flood(t, f.limiter(4), sleep(time.Millisecond))
 	eventually(t, "the last slot is busy", func() bool { return ran.Load() > 10 })
 	ask(t, rich)
 	f.awaitListeners(2)
@@ -102,7 +102,7 @@ func TestAHeavyWaiterIsNotStarved(t *testing.T) {
 	f := newFleet(t, longLease)
 	var g gauge
 	for range 2 {
-		ran, _ := flood(t, f.limiter(4), func() { g.add(1); time.Sleep(time.Millisecond); g.add(-1) })
+		ran := flood(t, f.limiter(4), func() { g.add(1); time.Sleep(time.Millisecond); g.add(-1) })
 		eventually(t, "light tasks run", func() bool { return ran.Load() > 20 })
 	}
 	slot := hold(t, f.limiter(4), atmost.Weight(4))

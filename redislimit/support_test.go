@@ -193,10 +193,10 @@ func (g *gauge) add(n int) {
 	g.peak = max(g.peak, g.now)
 }
 
-// flood keeps l full of fn until stop is called, and counts the tasks that ran.
-func flood(t *testing.T, l *atmost.Limiter, fn func()) (ran *atomic.Int64, stop func()) {
+// flood keeps l full of fn until the test ends, and counts the tasks that ran.
+func flood(t *testing.T, l *atmost.Limiter, fn func()) *atomic.Int64 {
 	ctx, cancel := context.WithCancel(bg)
-	ran = new(atomic.Int64)
+	ran := new(atomic.Int64)
 	var callers sync.WaitGroup
 	for range 2 * l.Stats().Limit {
 		callers.Go(func() {
@@ -205,9 +205,8 @@ func flood(t *testing.T, l *atmost.Limiter, fn func()) (ran *atomic.Int64, stop 
 			}
 		})
 	}
-	stop = func() { cancel(); callers.Wait() }
-	t.Cleanup(stop)
-	return ran, stop
+	t.Cleanup(func() { cancel(); callers.Wait() })
+	return ran
 }
 
 func sleep(d time.Duration) func() { return func() { time.Sleep(d) } }
