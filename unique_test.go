@@ -216,24 +216,28 @@ func TestUniqueReportsADeadline(t *testing.T) {
 }
 
 func TestAJoinerBringsItsLeaderForward(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		l := atmost.New(2)
-		l.Pause()
-		var parents gauge
-		for range 1000 {
-			must(t, l.Go(bg, func(ctx context.Context) {
-				parents.add(1)
-				defer parents.add(-1)
-				_ = atmost.Yield(ctx, func(ctx context.Context) error { return l.Do(ctx, succeed, atmost.Unique("token")) })
-			}))
-		}
-		must(t, l.Go(bg, nothing, atmost.Unique("token")))
-		l.Resume()
-		must(t, l.Wait(bg))
-		if p := parents.peak.Load(); p > 20 {
-			t.Errorf("%d parents in progress at limit 2", p)
-		}
-	})
+	for name, join := range map[string]func(atmost.Slot, *atmost.Limiter) error{
+		"by priority": func(_ atmost.Slot, l *atmost.Limiter) error {
+			return l.Go(bg, nothing, atmost.Unique("a"), atmost.Priority(1))
+		},
+		"from inside Yield": func(slot atmost.Slot, l *atmost.Limiter) error {
+			return atmost.Yield(slot.Context(), func(ctx context.Context) error { return l.Go(ctx, nothing, atmost.Unique("a")) })
+		},
+	} {
+		bubble(t, name, func(t *testing.T) {
+			l := atmost.New(1)
+			slot := hold(t, l)
+			l.Pause()
+			var order diary[string]
+			must(t, l.Go(bg, order.task("earlier")))
+			must(t, l.Go(bg, order.task("leader"), atmost.Unique("a")))
+			must(t, join(slot, l))
+			slot.Release()
+			l.Resume()
+			must(t, l.Wait(bg))
+			same(t, "order", order.all(), "leader", "earlier")
+		})
+	}
 }
 
 func TestDebounceStopsTheRetriesOfARunningTask(t *testing.T) {

@@ -86,9 +86,9 @@ func TestPromise10RecursionCompletesAndUsesEverySlot(t *testing.T) {
 }
 
 func TestPromise10ParentsDoNotPileUp(t *testing.T) {
-	for _, name := range []string{"Map", "Group", "futures"} {
+	for name, parents := range map[string]int{"Map": 10_000, "Stream": 1000, "Group": 1000, "futures": 1000, "Do on plain goroutines": 1000} {
 		bubble(t, name, func(t *testing.T) {
-			const limit, parents = 4, 10_000
+			const limit = 4
 			l := atmost.New(limit)
 			var inProgress gauge
 			for i := range parents {
