@@ -129,7 +129,7 @@ func (r race) run(dir string) error {
 }
 
 func memory(dir string) error {
-	fmt.Print("\n| Run | Items | Output | Peak memory | Time |\n| --- | --: | --: | --: | --: |\n")
+	fmt.Print("\n| Run | Items | Output | Peak memory |\n| --- | --: | --: | --: |\n")
 	for _, c := range []struct {
 		items int
 		args  string
@@ -150,7 +150,7 @@ func memory(dir string) error {
 		if err != nil {
 			return err
 		}
-		fmt.Printf("| `%s` | %d | %.0f MB | %.0f MB | %s |\n", c.args, c.items, float64(m.output)/1e6, float64(m.peak)/1e6, format(m.took))
+		fmt.Printf("| `%s` | %d | %.0f MB | %.0f MB |\n", c.args, c.items, float64(m.output)/1e6, float64(m.peak)/1e6)
 	}
 	return nil
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 	"unicode/utf8"
 )
@@ -20,10 +19,11 @@ func Columns(items Items, sep string) (Items, error) {
 	return func(yield func(Item, error) bool) {
 		for item, err := range items {
 			if err == nil && item.Err == nil {
-				item.Value.Values, item.Err = splitAll(item.Value.Values, split)
-				if item.Err == nil && !slices.ContainsFunc(item.Value.Values, func(column string) bool { return column != "" }) {
+				columns, err := splitAll(item.Value.Values(), split)
+				if err == nil && strings.Join(columns, "") == "" {
 					continue
 				}
+				item.Value, item.Err = newJob(columns...), err
 			}
 			if !yield(item, err) {
 				return

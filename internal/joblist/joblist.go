@@ -4,7 +4,6 @@ package joblist
 import (
 	"errors"
 	"iter"
-	"os"
 	"slices"
 	"strings"
 
@@ -12,26 +11,6 @@ import (
 	"github.com/atmost/atmost/internal/pipeline"
 	"github.com/atmost/atmost/internal/results"
 )
-
-// A Job is what one command is made from.
-type Job struct {
-	Values []string
-	Number int // from 1
-	files  map[string]bool
-}
-
-// IsFile reports whether value named a file when that was first asked. A retry
-// must get the same arguments, even if the attempt before removed the file.
-func (j *Job) IsFile(value string) bool {
-	if _, asked := j.files[value]; !asked {
-		if j.files == nil {
-			j.files = map[string]bool{}
-		}
-		_, err := os.Lstat(value)
-		j.files[value] = err == nil
-	}
-	return j.files[value]
-}
 
 // An Item is a job, or why a line cannot be one.
 type Item = pipeline.Item[Job]
@@ -54,7 +33,7 @@ func Read(src *list.Source, null bool) Items {
 			if !null && err == nil && line.Err == nil && strings.Trim(line.Text, " \t") == "" {
 				continue
 			}
-			item := Item{Line: line.Number, Text: line.Text, Err: line.Err, Value: Job{Values: []string{line.Text}}}
+			item := Item{Line: line.Number, Text: line.Text, Err: line.Err, Value: newJob(line.Text)}
 			if strings.Contains(line.Text, "\x00") {
 				item.Err = errNUL
 			}
@@ -74,7 +53,7 @@ func Product(groups [][]string) Items {
 		combine = func(values []string) bool {
 			if len(values) == len(groups) {
 				count++
-				return yield(Item{Line: count, Text: strings.Join(values, "\t"), Value: Job{Values: values}}, nil)
+				return yield(Item{Line: count, Text: strings.Join(values, "\t"), Value: newJob(values...)}, nil)
 			}
 			for _, value := range groups[len(values)] {
 				if !combine(append(slices.Clip(values), value)) {
@@ -95,7 +74,7 @@ func MarkRepeats(items Items) Items {
 		defer seen.Close()
 		for item, err := range items {
 			if err == nil && item.Err == nil {
-				before, addErr := seen.Add(results.KeyOf(strings.Join(item.Value.Values, "\x00")))
+				before, addErr := seen.Add(results.KeyOf(item.Value.values))
 				item.Repeat, err = before > 0, addErr
 			}
 			if !yield(item, err) {
@@ -116,15 +95,14 @@ func Batch(items Items, n int, end string) Items {
 				return true
 			}
 			number++
-			job := Item{Line: batch[0].Line, Value: Job{Number: number}}
-			texts := make([]string, len(batch))
-			for i, item := range batch {
-				texts[i] = item.Text
-				if n > 0 {
-					job.Value.Values = append(job.Value.Values, item.Value.Values...)
+			var texts, values []string
+			for _, item := range batch {
+				if texts = append(texts, item.Text); n > 0 {
+					values = append(values, item.Value.Values()...)
 				}
 			}
-			job.Text, batch = strings.Join(texts, end), batch[:0]
+			job := Item{Line: batch[0].Line, Text: strings.Join(texts, end), Value: newJob(values...)}
+			job.Value.Number, batch = number, batch[:0]
 			return yield(job, nil)
 		}
 		for item, err := range items {

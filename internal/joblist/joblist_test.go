@@ -19,7 +19,7 @@ func read(text string, null bool) Items {
 func show(items Items) string {
 	var shown []string
 	for item, err := range items {
-		text := strings.Join(item.Value.Values, "|")
+		text := strings.Join(item.Value.Values(), "|")
 		if err != nil || item.Err != nil {
 			text = "!"
 		} else if item.Repeat {
@@ -106,7 +106,7 @@ func FuzzFailedListReadsBack(f *testing.F) {
 			items, _ := Columns(read("first"+end+text, null), ",") // so that no line is taken for a byte-order mark
 			for item, err := range Batch(items, int(n)+1, end) {
 				if err == nil && item.Err == nil {
-					values, failed = append(values, item.Value.Values...), failed+item.Text+end
+					values, failed = append(values, item.Value.Values()...), failed+item.Text+end
 				}
 			}
 			return values, strings.TrimPrefix(failed, "first"+end)

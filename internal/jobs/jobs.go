@@ -67,7 +67,7 @@ func (r *Runner) Work() pipeline.Work[joblist.Job] {
 // content is the expanded command, without what may differ from run to run:
 // the slot, and whether a file is there.
 func (r *Runner) content(item *joblist.Item) string {
-	args, err := r.command.Expand(template.Job{Values: item.Value.Values, Number: item.Value.Number})
+	args, err := r.command.Expand(template.Job{Values: item.Value.Values(), Number: item.Value.Number})
 	if err != nil {
 		return "\x00" + item.Text
 	}
@@ -81,7 +81,7 @@ func describe(fields record.Fields, item *joblist.Item) record.Fields {
 func (r *Runner) do(ctx context.Context, a *pipeline.Attempt[joblist.Job]) pipeline.Outcome {
 	out := &output{runner: r, item: a.Text}
 	if r.Tag && !r.DryRun {
-		out.Job = r.printer.NewJob(template.Label(a.Value.Values) + "\t")
+		out.Job = r.printer.NewJob(template.Label(a.Value.Values()) + "\t")
 	} else {
 		out.Job = r.printer.NewJob("")
 	}
@@ -97,7 +97,7 @@ func (r *Runner) attempt(ctx context.Context, a *pipeline.Attempt[joblist.Job], 
 	job := &a.Value
 	slot := r.slots.take()
 	defer r.slots.give(slot)
-	args, err := r.command.Expand(template.Job{Values: job.Values, Number: job.Number, Slot: slot, IsFile: job.IsFile})
+	args, err := r.command.Expand(template.Job{Values: job.Values(), Number: job.Number, Slot: slot, IsFile: job.IsFile})
 	if err != nil {
 		return pipeline.Outcome{Err: atmost.Final(err)}
 	}
