@@ -2,7 +2,7 @@
 
 // Run compares atmost run with xargs and GNU parallel, and measures its memory.
 //
-//	go run ./run [small] [goal] [output] [large] [memory]
+//	go run ./run [small] [goal] [mixed] [large] [memory]
 //
 // With no argument it prints every table. The memory table needs 5 GB in the temporary folder.
 package main
@@ -51,11 +51,11 @@ var races = []race{
 	plain("small", 1, 2, "true", true),
 	plain("small", 10, 2, "true", true),
 	plain("goal", 3000, 2, "true", true),
-	plain("large", 3000, 16, "true", false),
+	plain("mixed", 3000, 16, "true", false),
 	plain("large", 10_000, 2, "true", false),
-	plain("output", 500, 2, "seq {} 20000", true),
-	{"output", "a script", 500, 2, []string{"--shell", "echo {} | cat"}, []string{"-n1", "sh", "-c", `echo "$1" | cat`, "sh"}, []string{"echo {} | cat"}},
-	{"output", "`sleep 0.5`", 500, 250, []string{"-n0", "sleep", "0.5"}, []string{"-I{}", "sleep", "0.5"}, nil},
+	plain("mixed", 500, 2, "seq {} 20000", true),
+	{"mixed", "a script", 500, 2, []string{"--shell", "echo {} | cat"}, []string{"-n1", "sh", "-c", `echo "$1" | cat`, "sh"}, []string{"echo {} | cat"}},
+	{"mixed", "`sleep 0.5`", 500, 250, []string{"-n0", "sleep", "0.5"}, []string{"-I{}", "sleep", "0.5"}, nil},
 }
 
 func main() {

@@ -102,6 +102,9 @@ func Batch(items Items, n int, end string) Items {
 				}
 			}
 			job := Item{Line: batch[0].Line, Text: strings.Join(texts, end), Value: newJob(values...)}
+			if slices.Equal(strings.Split(job.Text, end), values) { // one copy will do
+				job.Value.values, job.Value.sep = job.Text, end
+			}
 			job.Value.Number, batch = number, batch[:0]
 			return yield(job, nil)
 		}

@@ -13,12 +13,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// EBADF is what a child gets when it moves a descriptor past the limit.
+var shortages = []error{unix.EMFILE, unix.ENFILE, unix.EBADF, unix.EAGAIN}
+
 // startWhenAble waits for another job to end if the system is out of
 // descriptors or processes. Failing would use up the whole list in moments.
 func (r *Runner) startWhenAble(ctx context.Context, j *job, path string, args []string) error {
 	for {
 		err := r.start(j, path, args)
-		if !errors.Is(err, unix.EMFILE) && !errors.Is(err, unix.ENFILE) && !errors.Is(err, unix.EAGAIN) {
+		if !slices.Contains(shortages, err) {
 			return err
 		}
 		r.starting.Lock() // jobs that are starting hold descriptors too

@@ -9,136 +9,144 @@ import (
 	"github.com/atmost/atmost/internal/scratch"
 )
 
+// A buffer's blocks double in size, so that a small buffer wastes little and a
+// large one needs few. Its first MiB may be in memory.
 const (
-	storeMemory  = 8 << 20
-	bufferMemory = 1 << 20
-
-	// A buffer's blocks double in size, so that small ones waste little of the
-	// file and large ones need few blocks.
-	smallestBlock = 4 << 10
-	blockSizes    = 11
+	smallestBlock = 256
+	memoryClasses = 12
+	sizeClasses   = 15
+	storeMemory   = 8 << 20
 )
 
-func sizeClass(block int) int   { return min(block, blockSizes-1) }
-func blockSize(block int) int64 { return smallestBlock << sizeClass(block) }
+func sizeClass(block int) int { return min(block, sizeClasses-1) }
+func blockSize(block int) int { return smallestBlock << sizeClass(block) }
+
+// A block is in memory, or else at an offset in the file.
+type block struct {
+	memory *[]byte
+	at     int64
+}
 
 // A Store is the memory and the file that its buffers share. The file exists
 // only while it is in use. The zero Store is ready.
 type Store struct {
+	pools [memoryClasses]sync.Pool // of *[]byte
+
 	mu     sync.Mutex
 	memory int
 	file   *scratch.File
 	size   int64
-	inUse  int
-	free   [blockSizes][]int64
-}
-
-func (s *Store) reserve(n int) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.memory+n > storeMemory {
-		return false
-	}
-	s.memory += n
-	return true
+	inFile int // blocks
+	free   [sizeClasses][]int64
 }
 
 func (s *Store) addBlock(b *Buffer) (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	class, size := sizeClass(len(b.blocks)), blockSize(len(b.blocks))
+	if class < memoryClasses && s.memory+size <= storeMemory {
+		memory, _ := s.pools[class].Get().(*[]byte)
+		if memory == nil {
+			memory = new(make([]byte, size))
+		}
+		s.memory += size
+		b.blocks = append(b.blocks, block{memory: memory})
+		return nil
+	}
 	if s.file == nil {
 		if s.file, err = scratch.New(); err != nil {
 			return err
 		}
 	}
 	at := s.size
-	if free := &s.free[sizeClass(len(b.blocks))]; len(*free) > 0 {
-		at, *free = (*free)[len(*free)-1], (*free)[:len(*free)-1]
+	if free := s.free[class]; len(free) > 0 {
+		at, s.free[class] = free[len(free)-1], free[:len(free)-1]
 	} else {
-		s.size += blockSize(len(b.blocks))
+		s.size += int64(size)
 	}
-	s.inUse++
-	b.file, b.blocks, b.room = s.file, append(b.blocks, at), blockSize(len(b.blocks))
+	s.inFile++
+	b.file, b.blocks = s.file, append(b.blocks, block{at: at})
 	return nil
+}
+
+func (s *Store) release(blocks []block) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for i, b := range blocks {
+		if class := sizeClass(i); b.memory != nil {
+			s.memory -= blockSize(i)
+			s.pools[class].Put(b.memory)
+		} else {
+			s.inFile--
+			s.free[class] = append(s.free[class], b.at)
+		}
+	}
+	if s.inFile == 0 {
+		s.file.Close()
+		s.file, s.size, s.free = nil, 0, [sizeClasses][]int64{}
+	}
 }
 
 // A Buffer is written at its end and read from its start, by one goroutine at a time.
 type Buffer struct {
-	store  *Store
-	head   []byte // the first bytes; the rest are in blocks
-	file   *scratch.File
-	blocks []int64 // offsets in file
-	room   int64   // left in the last block
+	store       *Store
+	file        *scratch.File
+	blocks      []block
+	read, wrote place
+}
 
-	readBlock int
-	readAt    int64 // in head, until that is read; then len(head) more than the place in readBlock
+type place struct{ block, offset int }
+
+func (p *place) advance(n int) {
+	if p.offset += n; p.offset == blockSize(p.block) {
+		*p = place{block: p.block + 1}
+	}
 }
 
 // Buffer returns an empty Buffer, which must be Reset to free what it holds.
 func (s *Store) Buffer() Buffer { return Buffer{store: s} }
 
-func (b *Buffer) Write(p []byte) (n int, err error) {
-	if len(p) == 0 {
-		return 0, nil
-	}
-	if len(b.blocks) == 0 && len(b.head)+len(p) <= bufferMemory && b.store.reserve(len(p)) {
-		b.head = append(b.head, p...)
-		return len(p), nil
-	}
-	for n < len(p) {
-		if b.room == 0 {
+func (b *Buffer) Write(p []byte) (total int, err error) {
+	for total < len(p) && err == nil {
+		if b.wrote.block == len(b.blocks) {
 			if err := b.store.addBlock(b); err != nil {
-				return n, err
+				return total, err
 			}
 		}
-		last := len(b.blocks) - 1
-		part := p[n:][:min(int64(len(p)-n), b.room)]
-		wrote, err := b.file.WriteAt(part, b.blocks[last]+blockSize(last)-b.room)
-		n, b.room = n+wrote, b.room-int64(wrote)
-		if err != nil {
-			return n, err
+		n := min(len(p)-total, blockSize(b.wrote.block)-b.wrote.offset)
+		if to := b.blocks[b.wrote.block]; to.memory != nil {
+			copy((*to.memory)[b.wrote.offset:], p[total:])
+		} else {
+			n, err = b.file.WriteAt(p[total:][:n], to.at+int64(b.wrote.offset))
 		}
+		b.wrote.advance(n)
+		total += n
 	}
-	return n, nil
+	return total, err
 }
 
 func (b *Buffer) Read(p []byte) (n int, err error) {
-	at := b.readAt - int64(len(b.head))
-	if at < 0 {
-		n = copy(p, b.head[b.readAt:])
-		b.readAt += int64(n)
-		return n, nil
-	}
-	if at == blockSize(b.readBlock) {
-		b.readBlock, b.readAt, at = b.readBlock+1, int64(len(b.head)), 0
-	}
-	left := blockSize(b.readBlock) - at
-	if b.readBlock == len(b.blocks)-1 {
-		left -= b.room
-	}
-	if b.readBlock >= len(b.blocks) || left == 0 {
+	if b.read == b.wrote {
 		return 0, io.EOF
 	}
-	n, err = b.file.ReadAt(p[:min(int64(len(p)), left)], b.blocks[b.readBlock]+at)
-	b.readAt += int64(n)
+	end := blockSize(b.read.block)
+	if b.read.block == b.wrote.block {
+		end = b.wrote.offset
+	}
+	p = p[:min(len(p), end-b.read.offset)]
+	if from := b.blocks[b.read.block]; from.memory != nil {
+		n = copy(p, (*from.memory)[b.read.offset:])
+	} else {
+		n, err = b.file.ReadAt(p, from.at+int64(b.read.offset))
+	}
+	b.read.advance(n)
 	return n, err
 }
 
 // Reset empties the buffer.
 func (b *Buffer) Reset() {
-	if len(b.head) == 0 && len(b.blocks) == 0 {
-		return
+	if len(b.blocks) > 0 {
+		b.store.release(b.blocks)
+		*b = Buffer{store: b.store}
 	}
-	s := b.store
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.memory -= len(b.head)
-	for i, at := range b.blocks {
-		s.free[sizeClass(i)] = append(s.free[sizeClass(i)], at)
-	}
-	if s.inUse -= len(b.blocks); s.inUse == 0 {
-		s.file.Close()
-		s.file, s.size, s.free = nil, 0, [blockSizes][]int64{}
-	}
-	*b = Buffer{store: s}
 }

@@ -10,6 +10,8 @@ import (
 	"pgregory.net/rapid"
 )
 
+const bufferMemory = smallestBlock<<memoryClasses - smallestBlock
+
 func TestBuffersKeepTheirOwnBytes(t *testing.T) {
 	noise := make([]byte, 3*bufferMemory)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
@@ -17,7 +19,7 @@ func TestBuffersKeepTheirOwnBytes(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var store Store
 		taken := storeMemory - rapid.SampledFrom([]int{0, 10_000, storeMemory}).Draw(t, "memory")
-		store.reserve(taken)
+		store.memory = taken
 		buffers := []Buffer{store.Buffer(), store.Buffer(), store.Buffer()}
 		models := make([]bytes.Buffer, len(buffers))
 		pick := rapid.IntRange(0, len(buffers)-1)
@@ -53,8 +55,7 @@ func TestBuffersKeepTheirOwnBytes(t *testing.T) {
 }
 
 func TestFileIsReusedWhileOneBufferStays(t *testing.T) {
-	var store Store
-	store.reserve(storeMemory)
+	store := Store{memory: storeMemory}
 	stays := store.Buffer()
 	defer stays.Reset()
 	_, _ = stays.Write([]byte("x"))
