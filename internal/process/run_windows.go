@@ -37,7 +37,7 @@ func (*Runner) Run(ctx context.Context, path string, args []string, stdout, stde
 	if err != nil {
 		return nil, fmt.Errorf("cannot start %q: %w", args[0], err)
 	}
-	defer windows.CloseHandle(job)
+	defer windows.CloseHandle(job) //nolint:errcheck // it is open
 
 	cmd := &exec.Cmd{Path: path, Args: args, Stdout: endingWriter{stdout, end}, Stderr: endingWriter{stderr, end}}
 	// Its own group keeps Ctrl-C from it. It is suspended so that it starts nothing before it is in the job.
@@ -78,7 +78,7 @@ func adopt(job windows.Handle, pid int) error {
 	if err != nil {
 		return err
 	}
-	defer windows.CloseHandle(process)
+	defer windows.CloseHandle(process) //nolint:errcheck // it is open
 	if err := cmp.Or(setLimits(job, windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE), windows.AssignProcessToJobObject(job, process)); err != nil {
 		return err
 	}

@@ -163,7 +163,7 @@ func (s *script) Expand(job Job) ([]string, error) {
 		switch {
 		case p.source != fromValue: // digits are safe anywhere
 			body.WriteString(texts[0])
-		case at.use == number && (len(texts) != 1 || !wholeNumber.MatchString(texts[0])):
+		case (at.use == number || at.numeric) && (len(texts) != 1 || !wholeNumber.MatchString(texts[0])):
 			return nil, fmt.Errorf("the script uses %s as a whole number, and the item is not one", p.text)
 		default:
 			body.WriteString(at.refer(vars.hold(p, at.begins, texts)))

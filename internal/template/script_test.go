@@ -120,6 +120,7 @@ var wrappers = []string{
 	`; ((%))`, `; let %`, `; let x=%`, `; [[ % -eq 1 ]]`, `; [[ % == % ]]`, `; [[ -v % ]]`, `; [ -v % ]`, `; [ % -eq 1 ]`,
 	`; eval %`, `; command eval %`, `; \eval %`, `; trap % EXIT`, `; export %`, `; export x=%`, `; declare -i x=%`, `; declare -a x=%`,
 	`; readonly %`, `; read %`, `; unset %`, `; printf -v % x`, `; for x in %; do :; done`, `; case % in %) ;; esac`,
+	`; x=%; : $((x))`, `; y=%; z=$y; x="$z"; : $((x))`, `; declare -i x; x=%`, `; for x in %; do [[ "$x" -gt 0 ]]; done`, `; x=(%); : $((${x[0]}))`,
 	` >&%`, ` <<<%`, " <<E\n%\nE\n:", " <<'E'\n%\nE\n:", " # %\n:",
 }
 
@@ -129,6 +130,7 @@ func FuzzScriptNeverRunsTheItem(f *testing.F) {
 	for i := range wrappers {
 		f.Add([]byte{byte(i)})
 		f.Add([]byte{1, byte(i)})
+		f.Add([]byte{byte(slices.Index(wrappers, `${x=%}`)), byte(i)})
 	}
 	f.Fuzz(func(t *testing.T, picks []byte) {
 		text := "{}"
@@ -182,6 +184,8 @@ func TestScripts(t *testing.T) {
 		{`printf %s \{} "\{}" '\{}' \${} '${}'`, "a", `{}\a\a$a$a`},
 		{`printf '<%s>' {} "{}" x{} "$1"`, "-file", "<./-file><./-file><x-file><./-file>"},
 		{`echo $(($(printf %s {} | wc -c) + 1))`, "a  b", "5\n"},
+		{`n={}; echo $((n + 1))`, "41", "42\n"},
+		{`x={}; echo $((${#x} + ${x%.txt}))`, "10.txt", "16\n"},
 		{`echo a{3} {}`, "x", "a{3} x\n"},
 		{`echo {1} {2} {3} {4} {5} {6} {7} {8} {9} {10} {11}`, "a,b,c,d,e,f,g,h,i,j,k", "a b c d e f g h i j k\n"},
 	} {
