@@ -74,6 +74,18 @@ func above(limit int) func(int, int) bool {
 	return func(_, busy int) bool { return busy >= limit }
 }
 
+func bucket(rate, size float64) func(int, int) bool {
+	tokens, filled := size, time.Now()
+	return func(int, int) bool {
+		tokens, filled = min(size, tokens+rate*time.Since(filled).Seconds()), time.Now()
+		if tokens < 1 {
+			return true
+		}
+		tokens--
+		return false
+	}
+}
+
 func always(int, int) bool { return true }
 
 func inRange[N int | time.Duration](t *testing.T, what string, got, low, high N) {
@@ -111,15 +123,7 @@ func TestAdaptiveFindsTheLimit(t *testing.T) {
 		equal(t, "limit", limitOf(t, l, ""), 20)
 	})
 	bubble(t, "of a rate that one slot would pass", func(t *testing.T) {
-		tokens, filled := 20.0, time.Now()
-		s := service{latency: 10 * time.Millisecond, refuses: func(int, int) bool {
-			tokens, filled = min(20, tokens+20*time.Since(filled).Seconds()), time.Now()
-			if tokens < 1 {
-				return true
-			}
-			tokens--
-			return false
-		}}
+		s := service{latency: tenth / 10, refuses: bucket(20, 20)}
 		inRange(t, "time", s.finishes(t, atmost.New(64, atmost.Adaptive()), 500), 24*time.Second, 30*time.Second)
 		inRange(t, "refusals", s.refused, 1, 15)
 	})
@@ -270,6 +274,16 @@ func TestAdaptiveRemembers(t *testing.T) {
 			equal(t, "time for six after a long one", s.finishes(t, l, 6, atmost.Key(key)), tenth)
 		})
 	}
+}
+
+func TestAdaptiveDoesNotCountIdleTimeAgainstTheDownstream(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := atmost.New(64, atmost.Adaptive())
+		s := service{latency: tenth / 10, wait: time.Second, refuses: bucket(200, 200)}
+		s.finishes(t, l, 1)
+		time.Sleep(4 * time.Minute)
+		inRange(t, "time", s.finishes(t, l, 3000), 14*time.Second, 18*time.Second)
+	})
 }
 
 func TestAdaptiveBlamesAnItemThatIsAlwaysRefused(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 // It has two settings. The window bounds the slots in use, and the pace bounds
 // the starts per second. Both are needed, because one slot at 10 ms still sends
 // 100 a second. Its life is a series of runs, each ended by a refusal and a
-// pause. During a run, successes raise the settings (this file). After it, all
-// its refusals together lower them once (controller_learn.go).
+// pause. During a run, successes raise the settings. After it, all its
+// refusals together lower one of them, once.
 type controller struct {
 	settings
 	start int // the first window
@@ -84,27 +84,15 @@ type load struct {
 	ceiling int
 }
 
-// These and the constants in controller_learn.go were chosen by TestSweep.
+// The controller's constants, in all its files, were chosen by TestSweep.
 const (
-	growth = 0.3 // slots per success; more if calls are slow, as rounds are then dear
-
 	spreadGain     = 1.25   // how much faster than the window needs starts are spread
 	longestSpread  = 0.05   // seconds between starts
 	shortestSpread = 0.0005 // timers cannot keep a shorter one, and would cost speed
 
-	windowBursts = 6.0 // a window holds once it has sent this many bursts
-	proofBursts  = 3.5 // a pace holds once it has sent this many bursts,
-	proofPauses  = 2.0 // or for this many pauses,
-	proofCount   = 5.0 // and at least this much
-
-	leastStep    = 1.06 // of the pace
-	greatestStep = 1.6
-	closeEnough  = 1.16 // a pace this near to tooFast is left alone until a probe
-	stepPauses   = 0.6  // a step waits until it could have won this share of a pause,
-	stepCount    = 6.0  // and this many successes for each refusal
-
-	probePauses = 11.0  // a probe waits for this many pauses,
-	probeCount  = 130.0 // and for this many successes
+	probePauses  = 14.0  // a probe waits for as long as this many pauses,
+	probeCount   = 130.0 // and for this many successes,
+	fallPatience = 0.35  // or for this share of both if the limit has just fallen
 )
 
 // memory is how long what has been learned is taken to hold without fresh news.
@@ -146,10 +134,13 @@ func (c *controller) hold(now instant, used, weight int) (Reason, instant) {
 
 func (c *controller) started(now instant, weight int, l load) departure {
 	r := &c.run
-	c.next = max(c.next, now-timerSlack)
-	if r.began == 0 {
-		r.began, c.step, c.good = now, mark{at: now}, 0
-		r.steps = [2]mark{c.step, c.step}
+	first := r.began == 0
+	// Time in which nothing was asked says nothing about the downstream's rate.
+	if idle := l.used == weight && now-max(c.next, c.crowding.at) > time.Second; first || idle {
+		r.began, r.sent, r.steps = now, 0, [2]mark{{at: now}, {at: now}}
+	}
+	if c.next = max(c.next, now-timerSlack); first {
+		c.step, c.good = mark{at: now}, 0
 		// The first after a pause goes alone, for as long as a refusal takes.
 		c.next = now + max(c.echo-seconds(c.gap(l)), 0)
 	}
@@ -202,54 +193,4 @@ func (c *controller) succeeded(now instant, d departure, l load) {
 // rested reports whether it is time to try again what was once refused.
 func (c *controller) rested(now instant) bool {
 	return (now-c.step.at).Seconds() >= c.patience*probePauses*c.cost.Seconds() && c.good >= c.patience*probeCount*math.Sqrt(c.lost)
-}
-
-// widen raises the window if it is in use.
-func (c *controller) widen(now instant, d departure, l load) {
-	if c.full > 0 && d.level >= c.full && c.limit() >= c.full {
-		c.full = 0 // the probe got through
-	}
-	switch {
-	case c.full > 0:
-		if c.limit() < c.full && l.used+d.weight > c.limit() && c.rested(now) {
-			c.full = max(c.full, l.used+d.weight)
-			c.window, c.run.grew = float64(c.full), true
-		}
-	case float64(2*l.used) < c.window || c.crowding.slow || c.crowding.exceeds(c.latency.Seconds()):
-	case c.rate > 0 || c.run.sent >= windowBursts*c.burst:
-		c.window = min(c.window+min(growth+c.latency.Seconds(), 1)*float64(d.weight), max(c.window, float64(l.ceiling)))
-		c.run.grew = l.used < l.ceiling
-	}
-}
-
-// quicken raises the pace if it is in use and has held. It halves the distance
-// to tooFast, the more slowly the less there is to win, and speeds up past it.
-func (c *controller) quicken(now instant) {
-	if c.rate == 0 {
-		return
-	}
-	held := (now - c.step.at).Seconds()
-	if c.good < 0.8*c.rate*(held-c.latency.Seconds()) {
-		if c.good >= probeCount { // judge afresh, or a lull would count for ever
-			c.step, c.good = mark{now, c.run.sent}, 0
-		}
-		return
-	}
-	if c.good < proofCount || c.good < proofBursts*c.burst && held < proofPauses*max(c.cost.Seconds(), 1) {
-		return
-	}
-	switch room := c.tooFast / c.rate; {
-	case room < 1:
-		c.rate *= min(max(1/room, leastStep), greatestStep)
-	case c.rested(now) && c.former > c.rate*leastStep:
-		c.rate, c.tooFast = c.former, c.former*closeEnough*0.99
-	case c.rested(now):
-		c.rate *= min(max(room*1.01, leastStep), greatestStep)
-	case room > closeEnough && held*(room-1) >= stepPauses*c.cost.Seconds() && c.good*(room-1) >= stepCount*c.lost:
-		c.rate *= min(math.Sqrt(room), greatestStep)
-	default:
-		return
-	}
-	c.step, c.good = mark{now, c.run.sent}, 0
-	c.run.steps = [2]mark{c.run.steps[1], c.step}
 }

@@ -41,7 +41,6 @@ type scenario struct {
 	announce bool    // the quota, with its reset rounded up to a second
 	halves   bool    // for the middle third of the ideal time
 	flaky    float64 // the share of attempts that are refused at random
-	workers  int     // if not 0, requests beyond these queue at the server
 	items    int
 	ideal    float64
 	seed     uint64
@@ -54,7 +53,6 @@ type downstream struct {
 	busy           int
 	tokens, filled float64
 	window         int
-	free           []float64 // when each worker is
 }
 
 // admit returns whether a request is accepted, and how long until more will be.
@@ -95,18 +93,7 @@ func (d *downstream) admit(now float64) (ok bool, reset float64) {
 
 // serve returns when an accepted request is done.
 func (d *downstream) serve(now float64) float64 {
-	took := d.latency * (1 - d.network) * math.Exp(d.jitter*d.rng.NormFloat64()-d.jitter*d.jitter/2)
-	if d.workers == 0 {
-		return now + took
-	}
-	first := 0
-	for i, at := range d.free {
-		if at < d.free[first] {
-			first = i
-		}
-	}
-	d.free[first] = max(d.free[first], now) + took
-	return d.free[first]
+	return now + d.latency*(1-d.network)*math.Exp(d.jitter*d.rng.NormFloat64()-d.jitter*d.jitter/2)
 }
 
 type simStage int
@@ -143,20 +130,19 @@ func (a *agenda) Pop() any {
 type simResult struct {
 	slowdown float64 // time over ideal
 	refusals float64 // per item
-	peak     int     // in flight
 }
 
 const simCeiling = 64
 
 func (s scenario) simulate() simResult {
-	d := downstream{scenario: s, rng: rand.New(rand.NewPCG(s.seed, 1)), tokens: s.burst, window: -1, free: make([]float64, s.workers)}
+	d := downstream{scenario: s, rng: rand.New(rand.NewPCG(s.seed, 1)), tokens: s.burst, window: -1}
 	c, q := newController(6), quota{}
 	var (
-		pending       agenda
-		now           float64
-		refused, peak int
-		waiting       = s.items
-		oneWay        = s.latency*s.network/2 + 50e-6
+		pending agenda
+		now     float64
+		refused int
+		waiting = s.items
+		oneWay  = s.latency*s.network/2 + 50e-6
 	)
 	clock := func() instant { return seconds(now) + 1 }
 	for len(pending)+waiting > 0 && now < 20*s.ideal {
@@ -178,7 +164,6 @@ func (s scenario) simulate() simResult {
 				departure: c.started(clock(), 1, load{len(pending) + 1, waiting > 0, simCeiling}),
 				serial:    q.started(),
 			})
-			peak = max(peak, len(pending))
 		}
 		if len(pending) == 0 || wake < pending[0].at {
 			now = wake
@@ -214,5 +199,5 @@ func (s scenario) simulate() simResult {
 		}
 		heap.Fix(&pending, 0)
 	}
-	return simResult{now / s.ideal, float64(refused) / float64(s.items), peak}
+	return simResult{now / s.ideal, float64(refused) / float64(s.items)}
 }

@@ -26,6 +26,10 @@ func (d *draw) concurrency() {
 	d.latency = max(d.latency, 0.02) // keeps the job small
 }
 
+func (d *draw) open() {
+	d.kind, d.latency, d.jitter, d.ideal = unlimited, max(d.latency, 0.05), 2*d.jitter, 10
+}
+
 func (d *draw) window() {
 	d.kind, d.limit, d.ideal = fixedWindow, 2*math.Round(d.within(10, 250)), 15
 }
@@ -70,42 +74,48 @@ func halving(shape func(*draw)) func(*draw) {
 	}
 }
 
+func announced(shape func(*draw)) func(*draw) {
+	return func(d *draw) { shape(d); d.announce = true }
+}
+
 func distant(shape func(*draw)) func(*draw) {
 	return func(d *draw) { shape(d); d.network = 0.9 }
 }
 
+// The shares are a little under what is reached, so that a loss shows.
 var sweepRows = []sweepRow{
 	{"2 to 50 at once", (*draw).concurrency, briefHints, 1.25, 0.03, 1},
-	{"2 to 50 at once, 1 s", (*draw).concurrency, longHint, 1.25, 0.03, 1},
-	{"bucket of 0.2 to 1 s", (*draw).roomyBucket, briefHints, 1.3, 0.03, 0},
-	{"bucket of 0.2 to 1 s, 1 s", (*draw).roomyBucket, longHint, 1.3, 0.03, 0},
-	{"smaller bucket", (*draw).tightBucket, briefHints, 1.3, 0.03, 0},
-	{"smaller bucket, 1 s", (*draw).tightBucket, longHint, 1.3, 0.03, 0},
-	{"fixed window", (*draw).window, briefHints, 1.3, 0.03, 0},
-	{"fixed window, 1 s", (*draw).window, longHint, 1.3, 0.03, 0},
-	{"announced window", func(d *draw) { d.window(); d.announce = true }, anyHint, 1.1, 0.005, 0},
-	{"announced bucket of 1 s", func(d *draw) { d.bucket(1, 1, 1); d.announce = true }, anyHint, 1.1, 0.005, 0},
-	{"at once, halving", halving((*draw).concurrency), briefHints, 1.4, 0.05, 0},
-	{"at once, halving, 1 s", halving((*draw).concurrency), longHint, 1.4, 0.05, 0},
-	{"rate, halving", halving((*draw).anyRate), briefHints, 1.4, 0.05, 0},
-	{"bucket, halving, 1 s", halving((*draw).roomyBucket), longHint, 1.4, 0.05, 0},
-	{"window, halving, 1 s", halving((*draw).window), longHint, 1.4, 0.05, 0},
-	{"rate, slow refusals", distant((*draw).anyRate), anyHint, 1.3, 0.03, 0},
-	{"at once, 2 to 20 s a call", func(d *draw) { d.concurrency(); d.latency = d.within(2, 20); d.ideal = 20 * d.latency }, anyHint, 1.25, 0.03, 0},
+	{"the same, `Retry-After: 1`", (*draw).concurrency, longHint, 1.25, 0.03, 1},
+	{"20 to 500/s, bucket of 0.2 to 1 s", (*draw).roomyBucket, briefHints, 1.3, 0.03, 0.97},
+	{"the same, `Retry-After: 1`", (*draw).roomyBucket, longHint, 1.3, 0.03, 0.97},
+	{"20 to 500/s, bucket of 0.02 to 0.2 s", (*draw).tightBucket, briefHints, 1.3, 0.03, 0.97},
+	{"the same, `Retry-After: 1`", (*draw).tightBucket, longHint, 1.3, 0.03, 0.55},
+	{"20 to 500/s, fixed window", (*draw).window, briefHints, 1.3, 0.03, 0.95},
+	{"the same, `Retry-After: 1`", (*draw).window, longHint, 1.3, 0.03, 0.92},
+	{"Announced, fixed window", announced((*draw).window), anyHint, 1.1, 0.005, 0.97},
+	{"Announced, bucket of 1 s", announced(func(d *draw) { d.bucket(1, 1, 1) }), anyHint, 1.1, 0.005, 0.97},
+	{"At once; halves, then doubles", halving((*draw).concurrency), briefHints, 1.4, 0.05, 0.97},
+	{"the same, `Retry-After: 1`", halving((*draw).concurrency), longHint, 1.4, 0.05, 0.97},
+	{"A rate; halves, then doubles", halving((*draw).anyRate), briefHints, 1.4, 0.05, 0.97},
+	{"the same, `Retry-After: 1`", halving((*draw).anyRate), longHint, 1.4, 0.05, 0.87},
+	{"20 to 500/s, refusals as slow as answers", distant((*draw).anyRate), anyHint, 1.3, 0.03, 0.45},
+	{"2 to 50 at once, 2 to 20 s a call", func(d *draw) {
+		d.concurrency()
+		d.latency = d.within(2, 20)
+		d.ideal = 20 * d.latency
+	}, anyHint, 1.25, 0.03, 0.95},
 	{"60 to 600 a minute, 2 to 20 s a call", func(d *draw) {
 		d.anyRate()
 		d.latency = d.within(2, 20)
 		d.limit = math.Round(d.within(60, min(600, 50*60/d.latency)))
 		d.period, d.burst, d.ideal = 60, d.limit, 900
-	}, []hint{noHint, exactHint}, 1.3, 0.03, 0},
-	{"60 to 6,000 a minute, waits to 60 s", func(d *draw) {
+	}, briefHints, 1.3, 0.03, 0.85},
+	{"60 to 6,000 a minute, waits up to 60 s", func(d *draw) {
 		d.window()
 		d.period, d.limit, d.ideal = 60, math.Round(d.within(60, 6000)), 600
-	}, anyHint, 1.3, 0.03, 0},
-	{"no limit", func(d *draw) { d.kind, d.latency, d.ideal = unlimited, max(d.latency, 0.05), 10; d.jitter *= 2 }, anyHint, 1.1, 0, 0},
-	{"no limit, 2% to 20% refused at random", func(d *draw) {
-		d.kind, d.latency, d.ideal, d.flaky = unlimited, max(d.latency, 0.05), 15, d.within(0.02, 0.2)
-	}, []hint{noHint}, 2, 1, 0},
+	}, anyHint, 1.3, 0.03, 0.85},
+	{"No limit", (*draw).open, briefHints, 1.25, 0, 1},
+	{"No limit, 2% to 20% refused at random", func(d *draw) { d.open(); d.ideal, d.flaky = 15, d.within(0.02, 0.2) }, []hint{noHint}, 2, 0.3, 0.9},
 }
 
 // scenario returns the row's scenario for a seed.
@@ -141,7 +151,7 @@ func (r *sweepRow) scenario(seed uint64) scenario {
 // stands in docs/http.md.
 func TestSweep(t *testing.T) {
 	var table strings.Builder
-	for _, row := range sweepRows {
+	for i, row := range sweepRows {
 		var slowdowns, refusals []float64
 		met := 0
 		for seed := range uint64(*sweepSize) {
@@ -155,11 +165,11 @@ func TestSweep(t *testing.T) {
 		slices.Sort(refusals)
 		n := len(slowdowns)
 		share := float64(met) / float64(n)
-		fmt.Fprintf(&table, "| %s | %.2f | %.2f | %.1f%% | %.1f%% | %.1f%% |\n",
-			row.name, slowdowns[n/2], slowdowns[n-1], refusals[n/2], refusals[n-1], 100*share)
+		fmt.Fprintf(&table, "| %s | %gx, %g%% | %.2fx | %.2fx | %.1f%% | %.1f%% | %.1f%% |\n",
+			row.name, row.slowdown, 100*row.refusals, slowdowns[n/2], slowdowns[n-1], refusals[n/2], refusals[n-1], 100*share)
 		if share < row.share {
-			t.Errorf("%s: %d of %d scenarios met the goal, want %.0f%%", row.name, met, n, 100*row.share)
+			t.Errorf("row %d, %s: %d of %d scenarios met the goal, want %.0f%%", i, row.name, met, n, 100*row.share)
 		}
 	}
-	t.Logf("\n| Limit | Time, median | worst | Refusals, median | worst | Within the goal |\n| --- | --- | --- | --- | --- | --- |\n%s", &table)
+	t.Logf("\n| Hidden limit | Goal | Time, median | worst | Refusals, median | worst | Within the goal |\n| --- | --- | --: | --: | --: | --: | --: |\n%s", &table)
 }

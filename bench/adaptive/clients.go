@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/failsafe-go/failsafe-go"
 	"github.com/failsafe-go/failsafe-go/adaptivelimiter"
 	"github.com/failsafe-go/failsafe-go/failsafehttp"
 
@@ -25,7 +26,7 @@ func clientsWith(atmost string) []client {
 		{"`atmost fetch`", command("", atmost, "fetch")},
 		{"`Transport`", library(func() http.RoundTripper { return &httplimit.Transport{} })},
 		{"curl", command("url = ", "curl", "--parallel", "--fail", "--retry", "100", "--silent", "--config", "-")},
-		{"failsafe-go", library(failsafe)},
+		{"failsafe-go", library(newFailsafe)},
 	}
 }
 
@@ -53,10 +54,8 @@ func library(transport func() http.RoundTripper) func(context.Context, []string)
 			wg.Go(func() {
 				for url := range queue {
 					req, _ := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-					if resp, err := client.Do(req); err == nil {
-						_, _ = io.Copy(io.Discard, resp.Body)
-						_ = resp.Body.Close()
-					}
+					resp, _ := client.Do(req) //nolint:bodyclose // discard does
+					discard(resp)
 				}
 			})
 		}
@@ -65,10 +64,18 @@ func library(transport func() http.RoundTripper) func(context.Context, []string)
 	}
 }
 
-// failsafe is its HTTP retry policy, which heeds Retry-After, around its adaptive
+func discard(resp *http.Response) {
+	if resp != nil {
+		_, _ = io.Copy(io.Discard, resp.Body)
+		_ = resp.Body.Close()
+	}
+}
+
+// newFailsafe is its HTTP retry policy, which heeds Retry-After, around its adaptive
 // limiter with the same start and ceiling as atmost.
-func failsafe() http.RoundTripper {
-	retry := failsafehttp.NewRetryPolicyBuilder().WithMaxRetries(100).WithBackoff(100*ms, 5*time.Second).Build()
+func newFailsafe() http.RoundTripper {
+	retry := failsafehttp.NewRetryPolicyBuilder().WithMaxRetries(100).WithBackoff(100*ms, 5*time.Second).
+		OnRetryScheduled(func(e failsafe.ExecutionScheduledEvent[*http.Response]) { discard(e.LastResult()) }).Build()
 	limiter := adaptivelimiter.NewBuilder[*http.Response]().WithLimits(1, 64, 6).
 		WithQueueing(128, 128).WithMaxWaitTime(time.Hour).Build()
 	return failsafehttp.NewRoundTripper(&http.Transport{MaxIdleConnsPerHost: 64}, retry, limiter)
