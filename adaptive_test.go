@@ -236,6 +236,14 @@ func TestAdaptiveGrowth(t *testing.T) {
 		s.finishes(t, atmost.New(64, atmost.Adaptive()), 2000)
 		equal(t, "peak", s.peak, 64)
 	})
+	bubble(t, "does not take the end of a batch for the normal latency", func(t *testing.T) {
+		l, s := atmost.New(64, atmost.Adaptive(atmost.StartAt(12))), service{latency: tenth}
+		for n := range 20 {
+			s.finishes(t, l, 5+n%7)
+		}
+		s.finishes(t, l, 300)
+		equal(t, "peak", s.peak, 64)
+	})
 	bubble(t, "does not take quick refusals for the normal latency", func(t *testing.T) {
 		began := time.Now()
 		s := service{latency: tenth, refuses: func(int, int) bool { return time.Since(began) < 30*time.Second }}
@@ -417,6 +425,16 @@ func TestQuota(t *testing.T) {
 		must(t, l.Do(bg, func(ctx context.Context) error { atmost.Quota(ctx, 0, time.Second); return nil }))
 		s := service{latency: tenth}
 		equal(t, "time", s.finishes(t, l, 13), time.Second+3*tenth)
+	})
+	bubble(t, "that is spent by a subtask", func(t *testing.T) {
+		l := atmost.New(1, atmost.Adaptive())
+		spend := func(ctx context.Context, _ int) (int, error) { atmost.Quota(ctx, 0, time.Second); return 0, nil }
+		must(t, l.Do(bg, func(ctx context.Context) error {
+			return atmost.Yield(ctx, func(ctx context.Context) error {
+				_, err := atmost.Map(ctx, l, upTo(3), spend)
+				return err
+			})
+		}))
 	})
 	bubble(t, "that is spent for a day", func(t *testing.T) {
 		l := atmost.New(6, atmost.Adaptive())

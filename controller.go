@@ -1,9 +1,6 @@
 package atmost
 
-import (
-	"math"
-	"time"
-)
+import "time"
 
 // A controller finds out how hard one key's downstream may be driven. It is a
 // pure state machine: it is told the time, and knows nothing of the limiter.
@@ -92,7 +89,8 @@ const (
 
 	probePauses  = 14.0  // a probe waits for as long as this many pauses,
 	probeCount   = 130.0 // and for this many successes,
-	fallPatience = 0.35  // or for this share of both if the limit has just fallen
+	fallPatience = 0.35  // or for this share of both if the limit has just fallen;
+	probeEach    = 60.0  // and for this many for each refusal that it may cost
 )
 
 // memory is how long what has been learned is taken to hold without fresh news.
@@ -154,7 +152,7 @@ func (c *controller) started(now instant, weight int, l load) departure {
 // spreads starts while the window grows or refills: a small token bucket would
 // refuse a clump, and so pass for a small limit on concurrency.
 func (c *controller) gap(l load) float64 {
-	growing := c.full == 0 && !c.crowding.slow && c.window < float64(l.ceiling) && (c.run.id > 0 || c.window > float64(c.start))
+	growing := c.limit() >= c.full && !c.crowding.slow && c.window < float64(l.ceiling) && (c.run.id > 0 || c.window > float64(c.start))
 	refilling := c.run.id > 0 && c.run.sent < c.window
 	gap := min(c.latency.Seconds()/c.window/spreadGain, longestSpread)
 	if gap < shortestSpread || !l.backlog || !growing && !refilling {
@@ -172,7 +170,7 @@ func (c *controller) succeeded(now instant, d departure, l load) {
 	}
 	c.latency += (now - d.at - c.latency) / 8
 	c.noise.succeeded(c.window)
-	stale := c.crowding.succeeded(now, d.weight, l.used, c.window)
+	stale := c.crowding.succeeded(now, d.weight, l.used, c.window, c.latency)
 	if stale && c.full == 0 && c.rate == 0 && c.window < float64(l.ceiling) {
 		c.window = min(c.window, float64(c.start))
 	}
@@ -192,5 +190,6 @@ func (c *controller) succeeded(now instant, d departure, l load) {
 
 // rested reports whether it is time to try again what was once refused.
 func (c *controller) rested(now instant) bool {
-	return (now-c.step.at).Seconds() >= c.patience*probePauses*c.cost.Seconds() && c.good >= c.patience*probeCount*math.Sqrt(c.lost)
+	return (now-c.step.at).Seconds() >= c.patience*probePauses*c.cost.Seconds() &&
+		c.good >= max(c.patience*probeCount, probeEach*c.lost)
 }

@@ -39,7 +39,7 @@ func (w *crowding) restart() { w.held, w.done = 0, 0 }
 
 // succeeded reports true if it has been slow for so long that the work itself
 // may have changed. The window must then start over, to measure best again.
-func (w *crowding) succeeded(now instant, weight, used int, window float64) bool {
+func (w *crowding) succeeded(now instant, weight, used int, window float64, recent time.Duration) bool {
 	w.count(now, used)
 	if float64(used-weight) > window { // still draining after a cut
 		w.restart()
@@ -50,8 +50,9 @@ func (w *crowding) succeeded(now instant, weight, used int, window float64) bool
 	}
 	latency := w.held / w.done
 	w.restart()
-	if w.best == 0 || latency < w.best {
-		w.best = latency
+	// A round in which the slots drain looks quicker than it is; samples do not.
+	if sure := max(latency, recent.Seconds()); w.best == 0 || sure < w.best {
+		w.best = sure
 	}
 	if w.slow = w.exceeds(latency); !w.slow {
 		w.stalls = 0

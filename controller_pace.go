@@ -28,6 +28,7 @@ const (
 	boldness     = 0.45 // where a new pace lies between what passed and what did not,
 	greatestLeap = 4.0  // up to this many times what passed,
 	leapFloor    = 22.0 // or this much for each pause
+	caution      = 50.0 // lowers boldness, for each second that a refusal takes
 	leastCut     = 0.93
 	thrift       = 0.11 // a further cut when pauses are so short that refusals matter more
 	unpacedDoubt = 1.17 // unpaced starts clump, so they are refused sooner
@@ -123,8 +124,9 @@ func (c *controller) fitAllowance(r, last *run) {
 func (c *controller) passed(r *run) float64 { return r.sent / (c.pausedUntil - r.began).Seconds() }
 
 func (c *controller) paceAfter(r *run) float64 {
-	low := c.passed(r)
-	return min(between(low, c.tooFast, boldness), max(greatestLeap*low, leapFloor/max(c.cost.Seconds(), 1)), leastCut*c.tooFast)
+	// The later that refusals come, the more attempts each misjudgement costs.
+	low, bold := c.passed(r), boldness/(1+caution*c.echo.Seconds())
+	return min(between(low, c.tooFast, bold), max(greatestLeap*low, leapFloor/max(c.cost.Seconds(), 1)), leastCut*c.tooFast)
 }
 
 // sustained returns the best rate that the end of r proves, and the rate at

@@ -19,13 +19,13 @@ type quota struct {
 
 // hold says why no attempt may start yet, and until when. After a reset, one
 // goes ahead to learn the new quota.
-func (q *quota) hold(now instant) (Reason, instant) {
+func (q *quota) hold(now instant, used int) (Reason, instant) {
 	switch {
 	case q.resetAt == 0 || q.remaining > q.open:
 		return NotHeld, 0
 	case now < q.resetAt:
 		return HeldByRate, q.resetAt
-	case q.open > 0:
+	case q.open > 0 && used > 0: // a task inside Yield may be waiting for this one
 		return HeldByRate, 0
 	}
 	return NotHeld, 0

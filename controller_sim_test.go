@@ -150,7 +150,7 @@ func (s scenario) simulate() simResult {
 		for waiting > 0 && len(pending) < simCeiling {
 			reason, until := c.hold(clock(), len(pending), 1)
 			if reason == NotHeld {
-				reason, until = q.hold(clock())
+				reason, until = q.hold(clock(), len(pending))
 			}
 			if reason != NotHeld {
 				if until != 0 { // timers are late

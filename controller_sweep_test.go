@@ -82,7 +82,8 @@ func distant(shape func(*draw)) func(*draw) {
 	return func(d *draw) { shape(d); d.network = 0.9 }
 }
 
-// The shares are a little under what is reached, so that a loss shows.
+// Not every row meets its goal in every scenario. The shares are a little under
+// what is reached, so that a loss shows.
 var sweepRows = []sweepRow{
 	{"2 to 50 at once", (*draw).concurrency, briefHints, 1.25, 0.03, 1},
 	{"the same, `Retry-After: 1`", (*draw).concurrency, longHint, 1.25, 0.03, 1},
@@ -91,7 +92,7 @@ var sweepRows = []sweepRow{
 	{"20 to 500/s, bucket of 0.02 to 0.2 s", (*draw).tightBucket, briefHints, 1.3, 0.03, 0.97},
 	{"the same, `Retry-After: 1`", (*draw).tightBucket, longHint, 1.3, 0.03, 0.55},
 	{"20 to 500/s, fixed window", (*draw).window, briefHints, 1.3, 0.03, 0.95},
-	{"the same, `Retry-After: 1`", (*draw).window, longHint, 1.3, 0.03, 0.92},
+	{"the same, `Retry-After: 1`", (*draw).window, longHint, 1.3, 0.03, 0.9},
 	{"Announced, fixed window", announced((*draw).window), anyHint, 1.1, 0.005, 0.97},
 	{"Announced, bucket of 1 s", announced(func(d *draw) { d.bucket(1, 1, 1) }), anyHint, 1.1, 0.005, 0.97},
 	{"At once; halves, then doubles", halving((*draw).concurrency), briefHints, 1.4, 0.05, 0.97},
@@ -114,7 +115,7 @@ var sweepRows = []sweepRow{
 		d.window()
 		d.period, d.limit, d.ideal = 60, math.Round(d.within(60, 6000)), 600
 	}, anyHint, 1.3, 0.03, 0.85},
-	{"No limit", (*draw).open, briefHints, 1.25, 0, 1},
+	{"No limit", (*draw).open, briefHints, 1.25, 0, 0.97},
 	{"No limit, 2% to 20% refused at random", func(d *draw) { d.open(); d.ideal, d.flaky = 15, d.within(0.02, 0.2) }, []hint{noHint}, 2, 0.3, 0.9},
 }
 

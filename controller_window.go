@@ -22,7 +22,7 @@ func (c *controller) widen(now instant, d departure, l load) {
 		// More slots would not help.
 	case c.rate > 0 || c.run.grew || c.run.sent >= windowBursts*c.burst:
 		c.window = min(c.window+min(growth+c.latency.Seconds(), 1)*float64(d.weight), max(c.window, float64(l.ceiling)))
-		c.run.grew = l.used < l.ceiling
+		c.run.grew = true
 	}
 }
 
@@ -34,8 +34,7 @@ func (c *controller) narrow(r *run) bool {
 	if c.fitted = 0; fits {
 		c.fitted = r.inFlight
 	}
-	long := c.full > 0 && r.inFlight > 0 && r.isLong(c.window)
-	c.trusted = c.trusted || long
+	c.trusted = c.trusted || c.full > 0 && r.isLong(c.window)
 	switch {
 	case fits && r.id == 0 && r.proven == 0:
 		// The first starts were not spread, so this may be the size of a bucket.
@@ -43,8 +42,11 @@ func (c *controller) narrow(r *run) bool {
 		return true
 	case fits && r.grew && (c.rate == 0 || again):
 		// It was refused on reaching a new level.
-	case c.trusted && (fits || long || fitted && r.inFlight > 0):
-		// The limit has fallen, which tasks that are already running hide at first.
+	case c.trusted && fits:
+		// The limit has fallen.
+	case c.trusted && fitted && r.inFlight > 0:
+		// It may have, and running tasks hide by how much. The next run will tell.
+		return true
 	default:
 		return false
 	}

@@ -56,7 +56,7 @@ func (l *Limiter) feedbackHold(k *lane, t *task) (Reason, instant) {
 		if reason, until := a.hold(now, k.used, t.weight); reason != NotHeld {
 			return reason, until
 		}
-		return a.quota.hold(now)
+		return a.quota.hold(now, k.used)
 	case k.pausedUntil == 0:
 	case k.pausedUntil > l.now():
 		return HeldByThrottle, k.pausedUntil
