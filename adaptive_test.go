@@ -400,13 +400,13 @@ func TestQuota(t *testing.T) {
 		var used [100]atomic.Int64
 		began := time.Now()
 		return func(ctx context.Context, _ int) (int, error) {
-			window := time.Since(began) / time.Minute
+			window := int(time.Since(began).Minutes())
 			left := 10 - used[window].Add(1)
 			if left < 0 {
 				beyond.Add(1)
 			}
 			time.Sleep(tenth)
-			atmost.Quota(ctx, int(max(left, 0)), (window+1)*time.Minute-time.Since(began))
+			atmost.Quota(ctx, int(max(left, 0)), time.Duration(window+1)*time.Minute-time.Since(began))
 			return 0, nil
 		}
 	}
@@ -448,6 +448,18 @@ func TestQuota(t *testing.T) {
 		atmost.Quota(ended, 0, time.Minute)
 		atmost.Quota(bg, 0, time.Minute)
 		must(t, l.Do(bg, succeed, atmost.NoWait()))
+	})
+}
+
+func TestAdaptiveRemembersABoundedNumberOfKeys(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := atmost.New(8, atmost.Adaptive())
+		refuse := func(context.Context) error { return atmost.Final(atmost.Throttled(errBoom, time.Minute)) }
+		for i := range 10_001 {
+			is(t, l.Do(bg, refuse, atmost.Key(fmt.Sprint(i))), errBoom)
+		}
+		must(t, l.Do(bg, succeed, atmost.Key("0"), atmost.NoWait()))
+		is(t, l.Do(bg, succeed, atmost.Key("1"), atmost.NoWait()), atmost.ErrBusy)
 	})
 }
 

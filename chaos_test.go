@@ -52,6 +52,9 @@ func newChaos(t *testing.T, rng *rand.Rand, tick time.Duration, flood int, rated
 	if observed {
 		opts = append(opts, atmost.Observe(c.observe))
 	}
+	if tick >= time.Second && rng.IntN(3) == 0 { // its pauses are too long for real time
+		opts = append(opts, atmost.Adaptive(atmost.StartAt(1+rng.IntN(8))))
+	}
 	c.l = atmost.New(c.ceiling, opts...)
 	return c
 }

@@ -54,7 +54,7 @@ func library(transport func() http.RoundTripper) func(context.Context, []string)
 			wg.Go(func() {
 				for url := range queue {
 					req, _ := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-					resp, _ := client.Do(req) //nolint:bodyclose // discard does
+					resp, _ := client.Do(req)
 					discard(resp)
 				}
 			})
@@ -73,6 +73,8 @@ func discard(resp *http.Response) {
 
 // newFailsafe is its HTTP retry policy, which heeds Retry-After, around its adaptive
 // limiter with the same start and ceiling as atmost.
+//
+//nolint:bodyclose // these calls only name the type
 func newFailsafe() http.RoundTripper {
 	retry := failsafehttp.NewRetryPolicyBuilder().WithMaxRetries(100).WithBackoff(100*ms, 5*time.Second).
 		OnRetryScheduled(func(e failsafe.ExecutionScheduledEvent[*http.Response]) { discard(e.LastResult()) }).Build()
