@@ -20,7 +20,7 @@ import (
 // list from reaching past loopback.
 const closedPort = "http://127.0.0.1:1"
 
-var fetchEnv = []string{"GORACE=atexit_sleep_ms=0", "HTTP_PROXY=" + closedPort, "HTTPS_PROXY=" + closedPort, "NO_PROXY=", "no_proxy="}
+var fetchEnv = []string{"GORACE=atexit_sleep_ms=0", "HTTP_PROXY=" + closedPort, "HTTPS_PROXY=" + closedPort, "NO_PROXY=", "no_proxy=", "ATMOST_SHARED="}
 
 // TestFetchScripts runs testdata/fetch. $A and $B are sites, and $S is one with
 // TLS and HTTP/2 whose certificate is ca.pem. In the scripts' files, these

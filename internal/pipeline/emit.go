@@ -22,7 +22,7 @@ func (r *run[T]) finish(e *entry[T]) {
 		return
 	}
 	if e != r.head && e.last != nil {
-		r.check(r.spool.keep(&e.last.fields))
+		r.check(e.last.fields.keep(&r.spool))
 	}
 	for r.head != nil && r.head.finished {
 		first := r.head
@@ -113,7 +113,7 @@ func (r *run[T]) noteRisk(e *entry[T]) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	e.risked = true
-	e.last = &ending{state: results.Unknown, err: errKilled, fields: held{bytes: r.work.Untried}}
+	e.last = &ending{state: results.Unknown, err: errKilled, fields: held{lent: r.work.Untried}}
 	r.check(r.write(e))
 	if e.last = nil; r.closed {
 		return errSkipped
@@ -133,7 +133,7 @@ func (r *run[T]) check(err error) {
 func (r *run[T]) forget(e *entry[T]) {
 	if end := e.last; end != nil {
 		e.last = nil
-		r.spool.free(&end.fields)
+		end.fields.free()
 		if end.output != nil {
 			end.output.Close()
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/atmost/atmost/internal/progress"
 	"github.com/atmost/atmost/internal/record"
 	"github.com/atmost/atmost/internal/results"
+	"github.com/atmost/atmost/internal/spool"
 )
 
 // Exit codes. A signal gives 128 plus its number.
@@ -30,7 +31,7 @@ type run[T any] struct {
 	limiter *atmost.Limiter
 	counts  progress.Counts
 	window  window
-	spool   spool
+	spool   spool.Store
 	stopper
 
 	// mu guards the rest. It is held while writing, so that a slow reader of the
@@ -77,6 +78,7 @@ func Run[T any](s Settings, console *progress.Console, work Work[T]) (int, error
 	r := &run[T]{Settings: s, work: work, console: console}
 	// A results file gets records as they finish, and is sorted at the end.
 	r.ordered = s.KeepOrder && (work.OwnsStdout || s.Results == "")
+	r.spool.Memory = heldMemory
 	r.limiter = atmost.New(s.Jobs, s.Options...)
 	r.window.init(s.Jobs, func() bool { return wantsMore(r.limiter) })
 	ctx := r.arm(r.limiter)
@@ -225,7 +227,7 @@ func (r *run[T]) attempt(ctx context.Context, e *entry[T]) (struct{}, error) {
 	a := Attempt[T]{Item: &e.Item, Number: int(e.attempts), Fields: (*buf)[:0], run: r, entry: e}
 	start := time.Now()
 	o := r.work.Do(ctx, &a)
-	e.last = &ending{state: results.OK, ms: time.Since(start).Milliseconds(), fields: held{bytes: a.Fields}, output: o.Output}
+	e.last = &ending{state: results.OK, ms: time.Since(start).Milliseconds(), fields: held{lent: a.Fields}, output: o.Output}
 	if o.Err == nil {
 		r.finish(e)
 	} else {
@@ -279,7 +281,7 @@ func (r *run[T]) failed(ctx context.Context, e *entry[T], o Outcome) {
 		r.forget(e) // it was cut short, so it counts as not done
 		return
 	}
-	r.check(r.spool.keep(&end.fields))
+	r.check(end.fields.keep(&r.spool))
 }
 
 // conclude finishes an item that the limiter has given up with err.
@@ -291,7 +293,7 @@ func (r *run[T]) conclude(e *entry[T], err error) {
 	case r.stopping() && e.Err == nil:
 		// What it has to record is its last attempt, if it had one.
 	case e.last == nil:
-		e.last = &ending{state: results.Failed, err: err, fields: held{bytes: r.work.Untried}}
+		e.last = &ending{state: results.Failed, err: err, fields: held{lent: r.work.Untried}}
 	case !e.last.cut:
 		e.last.err = err // which may add why there is no retry
 	}

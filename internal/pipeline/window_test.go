@@ -1,8 +1,6 @@
 package pipeline
 
 import (
-	"bytes"
-	"math/rand/v2"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -54,32 +52,5 @@ func TestLargeItemsNarrowTheWindowButFillTheSlots(t *testing.T) {
 				t.Errorf("%d items of %d bytes, want %d", w.items.Load(), size, want)
 			}
 		})
-	}
-}
-
-func TestTheSpoolGivesBackWhatItKept(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 2))
-	var s spool
-	kept := map[*held][]byte{}
-	for i := range 300 {
-		want := bytes.Repeat([]byte{byte(i)}, random.IntN(100_000))
-		h := &held{bytes: bytes.Clone(want)}
-		lent := h.bytes
-		if err := s.keep(h); err != nil || s.inMemory > spoolMemory {
-			t.Fatalf("%d bytes in memory, %v", s.inMemory, err)
-		}
-		clear(lent)
-		if kept[h] = want; i%100 != 99 {
-			continue
-		}
-		for h, want := range kept {
-			if got, err := h.appendTo([]byte("x")); !bytes.Equal(got[1:], want) {
-				t.Fatalf("got %d other bytes, %v", len(got), err)
-			}
-			s.free(h)
-		}
-		if clear(kept); s.inMemory != 0 || s.current != nil {
-			t.Fatal("an empty spool holds on to something")
-		}
 	}
 }

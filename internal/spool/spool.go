@@ -3,6 +3,7 @@
 package spool
 
 import (
+	"cmp"
 	"io"
 	"sync"
 
@@ -30,6 +31,8 @@ type block struct {
 // A Store is the memory and the file that its buffers share. The file exists
 // only while it is in use. The zero Store is ready.
 type Store struct {
+	Memory int // the most bytes in memory; 0 for storeMemory
+
 	pools [memoryClasses]sync.Pool // of *[]byte
 
 	mu     sync.Mutex
@@ -44,7 +47,7 @@ func (s *Store) addBlock(b *Buffer) (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	class, size := sizeClass(len(b.blocks)), blockSize(len(b.blocks))
-	if class < memoryClasses && s.memory+size <= storeMemory {
+	if class < memoryClasses && s.memory+size <= cmp.Or(s.Memory, storeMemory) {
 		memory, _ := s.pools[class].Get().(*[]byte)
 		if memory == nil {
 			memory = new(make([]byte, size))
