@@ -98,7 +98,7 @@ func (l *Limiter) claim(t *task) {
 	l.leases.put(t.leaseID, t)
 	l.claiming++
 	noWait := t.noWait && !t.accepted
-	l.changes.Claims = append(l.changes.Claims, Claim{t.leaseID, t.key, min(t.weight, l.limit), noWait, t.resumes})
+	l.changes.Claims = append(l.changes.Claims, Claim{t.leaseID, t.key, t.weight, noWait, t.resumes})
 	if !t.accepted && !noWait && !t.resumes {
 		l.accept(t) // it would have started, so it needs no room
 	}

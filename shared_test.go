@@ -145,6 +145,19 @@ func TestShared(t *testing.T) {
 		must(t, l.Wait(bg))
 	})
 
+	bubble(t, "a task back from Yield claims its whole weight, even above a lowered limit", func(t *testing.T) {
+		s := &store{}
+		l := atmost.New(2, atmost.Shared(s))
+		must(t, l.Go(bg, func(ctx context.Context) {
+			_ = atmost.Yield(ctx, func(context.Context) error { l.SetLimit(1); return nil })
+		}, atmost.Weight(2)))
+		s.decide(s.grantFirst)
+		same(t, "claims", s.keys(), "")
+		equal(t, "weight", s.waiting[0].Weight, 2)
+		s.decide(s.grantFirst)
+		must(t, l.Wait(bg))
+	})
+
 	bubble(t, "a lost lease cancels the task, which is retried under a new one", func(t *testing.T) {
 		s := &store{}
 		l := atmost.New(1, atmost.Shared(s))
