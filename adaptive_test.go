@@ -296,7 +296,7 @@ func TestAdaptiveDoesNotCountIdleTimeAgainstTheDownstream(t *testing.T) {
 
 func TestAdaptiveBlamesAnItemThatIsAlwaysRefused(t *testing.T) {
 	for _, wait := range []time.Duration{0, time.Second} {
-		for _, bad := range [][]int{{0}, {10}, {700}, {1999}, {5, 6, 7}, {0, 1, 2, 3, 4, 5}, {100, 600, 1100}} {
+		for _, bad := range [][]int{{0}, {10}, {700}, {1999}, {1998, 1999}, {5, 6, 7}, {0, 1, 2, 3, 4, 5}, {100, 600, 1100}} {
 			bubble(t, fmt.Sprint(bad, " with waits of ", wait), func(t *testing.T) {
 				attempts, lastGood := 0, time.Now()
 				began := time.Now()
@@ -324,24 +324,55 @@ func TestAdaptiveBlamesAnItemThatIsAlwaysRefused(t *testing.T) {
 	}
 }
 
+func TestAdaptiveBlamesNoOtherItemUnderARealLimit(t *testing.T) {
+	for _, wait := range []time.Duration{0, time.Second} {
+		for _, every := range []int{20, 400} {
+			for name, limit := range map[string]func() func(int, int) bool{
+				"8 at once": func() func(int, int) bool { return above(8) },
+				"80/s":      func() func(int, int) bool { return bucket(80, 40) },
+			} {
+				bubble(t, fmt.Sprint(name, ", one in ", every, ", waits of ", wait), func(t *testing.T) {
+					full := limit()
+					s := service{latency: tenth, wait: wait, refuses: func(item, busy int) bool { return item%every == 7 || full(item, busy) }}
+					failed := s.failures(atmost.New(64, atmost.Adaptive()), 1200, atmost.Unordered())
+					equal(t, "failures", len(failed), 1200/every)
+				})
+			}
+		}
+	}
+}
+
+func TestAdaptiveBlamesTheLastItemOfOneAtATime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		began := time.Now()
+		s := service{latency: tenth, refuses: func(item, _ int) bool { return item == 9 }}
+		equal(t, "failures", len(s.failures(atmost.New(1, atmost.Adaptive()), 10)), 1)
+		inRange(t, "time", time.Since(began), 4*time.Second, 10*time.Second)
+	})
+}
+
 func TestAdaptiveDoesNotStallOnRefusalsThatAreNotAboutLoad(t *testing.T) {
 	seen := map[int]bool{}
 	calls := 0
 	for name, refuses := range map[string]func(int, int) bool{
-		"each first attempt": func(item, _ int) bool { defer func() { seen[item] = true }(); return !seen[item] },
-		"each tenth attempt": func(int, int) bool { calls++; return calls%10 == 0 },
-		"each tenth item":    func(item, _ int) bool { return item%10 == 3 },
+		"each first attempt":       func(item, _ int) bool { defer func() { seen[item] = true }(); return !seen[item] },
+		"each tenth attempt":       func(int, int) bool { calls++; return calls%10 == 0 },
+		"each tenth item":          func(item, _ int) bool { return item%10 == 3 },
+		"each tenth item, quickly": func(item, _ int) bool { return item%10 == 3 },
 	} {
 		bubble(t, name, func(t *testing.T) {
 			began := time.Now()
 			s := service{latency: 20 * time.Millisecond, refuses: refuses}
+			if strings.HasSuffix(name, "quickly") {
+				s.latency = 100 * time.Microsecond
+			}
 			failed := s.failures(atmost.New(64, atmost.Adaptive()), 2000, atmost.Unordered())
 			for item, err := range failed {
-				if name != "each tenth item" || item%10 != 3 || errors.Is(err, atmost.ErrGaveUp) {
+				if !strings.Contains(name, "item") || item%10 != 3 || errors.Is(err, atmost.ErrGaveUp) {
 					t.Fatalf("item %d: %v", item, err)
 				}
 			}
-			inRange(t, "time", time.Since(began), 0, 30*time.Second)
+			inRange(t, "time", time.Since(began), 0, 15*time.Second)
 		})
 	}
 }

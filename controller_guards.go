@@ -87,6 +87,7 @@ const (
 	noiseSurprises = 3.0
 	noiseStreak    = 150.0
 	noiseMargin    = 3 // times the share that was seen
+	noiseProofs    = 256
 	noiseCredit    = 8
 )
 
@@ -112,11 +113,15 @@ func (n *noise) explains(r *run) bool {
 }
 
 func (n *noise) succeeded(window float64) {
-	n.credit = min(n.credit+n.share, noiseCredit+n.share*window)
+	n.credit = max(n.credit, min(n.credit+n.share, noiseCredit+n.share*window))
 	if n.streak++; n.streak >= noiseStreak && (n.share == 0 || n.streak*n.share >= 10*noiseMargin) {
 		*n = noise{}
 	}
 }
+
+// proved is for a task that turned out to be refused whatever the load. More
+// may follow, and each would otherwise cost two pauses.
+func (n *noise) proved() { n.credit = max(n.credit, min(n.credit+4, noiseProofs)) }
 
 func (n *noise) excuses() bool {
 	if n.credit < 1 {

@@ -114,7 +114,7 @@ func (l *Limiter) noteEnded(t *task, o *outcome) (free bool) {
 	case t.ctx.Err() != nil:
 	case o.err == nil || o.final && !o.panicked: // a final error is an answer too
 		a.succeeded(now, t.departure, l.loadOf(k, t.weight))
-		a.acquit(t)
+		a.acquit(t, l.order)
 		fallthrough
 	default:
 		if a.refusingSince = 0; now >= a.pausedUntil {

@@ -11,9 +11,11 @@ import (
 // verdicts is the lane's side of that.
 type verdicts struct {
 	newest   int64     // the latest attempt that has succeeded
-	answered instant   // when any last did
+	answered int64     // the order of the latest task in line, when any last did
 	relented instant   // when a task that had been refused last did
 	undo     *settings // from before the refusals since then
+	blamed   int       // tasks that were lately found to be at fault
+	blamedAt instant
 
 	refusingSince instant // 0 if the latest attempt to end was not refused
 	gaveUp        error
@@ -24,7 +26,7 @@ type refusalRecord struct {
 	since     instant // the start of its first refused attempt
 	serial    int64   // the lane's latest attempt, when it was last refused
 	at        instant // of that refusal
-	aside     bool
+	aside     bool    // it lets others go first
 	refusals  int
 	overtaken int // refusals before which a later attempt had succeeded
 	strikes   int // refusals that were its own fault
@@ -34,8 +36,8 @@ type refusalRecord struct {
 const freeStrikes = 2
 
 // acquit notes that t has succeeded.
-func (a *learner) acquit(t *task) {
-	a.newest, a.answered = max(a.newest, t.serial), a.activeAt
+func (a *learner) acquit(t *task, order int64) {
+	a.newest, a.answered = max(a.newest, t.serial), order
 	if t.history != nil {
 		a.relented, a.undo = a.activeAt, nil
 	}
@@ -52,14 +54,23 @@ func (a *learner) atFault(t *task, now instant) bool {
 	}
 	r.refusals++
 	r.serial, r.at, r.aside = a.quota.starts, now, false
-	switch {
-	case r.overtaken >= 4:
+	if now-a.blamedAt > time.Minute {
+		a.blamed = 0
+	}
+	switch left := t.lane.members; {
+	case r.strikes > 0 || r.overtaken >= 4:
 		return true
 	case r.overtaken > 0 && r.refusals >= 3 && a.relented < r.since:
 		return true // and nothing suggests that refusals here pass
+
+	// The last few of a batch have nobody left to be compared with.
+	case t.place.order > a.answered:
+		return false
+	case left <= 2*a.blamed:
+		return r.refusals >= 2
+	default:
+		return left <= 3 && r.refusals >= 3 && now-r.since >= max(3*time.Second, 2*a.spell)
 	}
-	// The last of a batch has nobody left to be compared with.
-	return t.lane.members == 1 && a.answered >= r.since && r.refusals >= 5 && now-r.since >= max(3*time.Second, 2*a.spell)
 }
 
 // noteRefusal is noteEnded for an attempt that was refused.
@@ -72,7 +83,10 @@ func (l *Limiter) noteRefusal(t *task, o *outcome, now instant) (free bool) {
 		if a.undo != nil {
 			a.settings, a.undo = *a.undo, nil
 		}
-		r.strikes++
+		if r.strikes++; r.strikes == 1 {
+			a.blamed, a.blamedAt = a.blamed+1, now
+			a.noise.proved()
+		}
 		t.due = after(now, max(wait, backoff(t.firstBackoff, t.lastBackoff, r.strikes)))
 		t.keptOrder = t.place.order
 		return r.strikes <= freeStrikes
@@ -105,8 +119,11 @@ func (l *Limiter) noteRefusal(t *task, o *outcome, now instant) (free bool) {
 // standAside delays a task that is being refused again, so that others go first
 // after the pause and show whether they fare better.
 func (l *Limiter) standAside(t *task) {
-	r, a := t.history, t.lane.learner
-	if r.aside && a.newest <= r.serial && t.lane.tasks.len > 0 {
+	r, a, next := t.history, t.lane.learner, t.lane.tasks.first()
+	if !r.aside || a.newest > r.serial || next == nil {
+		return
+	}
+	if next.history == nil || next.history.refusals <= r.refusals {
 		t.due = max(t.due, after(max(a.pausedUntil, r.at), max(2*a.latency, seconds(shortestPause))))
 	}
 }
