@@ -1,0 +1,143 @@
+package main
+
+import (
+	"bufio"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+)
+
+var soakItems = flag.Int("soak", 2000, "items for TestSoakFetch; TestSoakRun gets a tenth")
+
+// A fault is the fate of one item in a hundred.
+type fault struct {
+	item string
+	ok   bool
+}
+
+func TestSoakFetch(t *testing.T) {
+	base := startSite(t).URL
+	soakCommand(t, *soakItems, fault{base + "/fine?", true}, []fault{
+		{base + "/flaky/1?", true},
+		{base + "/refuse/1?wait=0.001&", true},
+		{base + "/size/50000?", true},
+		{base + "/redirect/302?to=/fine&", true},
+		{base + "/status/404?", false},
+		{base + "/cut?", false},
+		{base + "/drop?", false},
+		{"no URL ", false},
+	}, "fetch", "--retries", "2")
+}
+
+func TestSoakRun(t *testing.T) {
+	soakCommand(t, *soakItems/10, fault{"fine", true}, []fault{
+		{"loud", true}, {"fail", false}, {"die", false}, {"orphan", true},
+	}, "run", "-j", "8", "--retries", "1", "--shell", `case {} in
+		loud*) head -c 2000000 /dev/zero ;;
+		fail*) exit 3 ;;
+		die*) kill -9 $$ ;;
+		orphan*) sleep 0.05 & ;;
+		esac`)
+}
+
+// A usage is what a process holds at one moment.
+type usage struct{ residentKB, threads, descriptors int }
+
+func usageOf(pid int) usage {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	field := func(name string) (n int) {
+		if m := regexp.MustCompile(name + `:\s*(\d+)`).FindSubmatch(status); m != nil {
+			n, _ = strconv.Atoi(string(m[1]))
+		}
+		return n
+	}
+	open, _ := os.ReadDir(fmt.Sprintf("/proc/%d/fd", pid))
+	return usage{field("RssAnon"), field("Threads"), len(open)}
+}
+
+func peakOf(samples []usage) (peak usage) {
+	for _, u := range samples {
+		peak = usage{max(peak.residentKB, u.residentKB), max(peak.threads, u.threads), max(peak.descriptors, u.descriptors)}
+	}
+	return peak
+}
+
+// soakCommand pipes n items through atmost. It checks that each gets one record
+// with the right outcome and, in a long run, that the process does not grow.
+func soakCommand(t *testing.T, n int, usual fault, faults []fault, command string, args ...string) {
+	faultOf := func(line int) fault {
+		if i := line % 100; i < len(faults) {
+			return faults[i]
+		}
+		return usual
+	}
+	list, feed := io.Pipe()
+	defer list.Close()
+	go func() {
+		defer feed.Close()
+		w := bufio.NewWriter(feed)
+		defer w.Flush()
+		fmt.Fprintln(w, usual.item+"first") // so that no fault is taken for a title
+		for line := 2; line <= n; line++ {
+			fmt.Fprintln(w, faultOf(line).item+strconv.Itoa(line))
+		}
+	}()
+
+	results := filepath.Join(t.TempDir(), "results.jsonl")
+	var stderr strings.Builder
+	cmd := exec.CommandContext(t.Context(), "atmost", append([]string{command, "--results", results}, args...)...)
+	cmd.Env, cmd.Stdin, cmd.Stderr = append(os.Environ(), fetchEnv...), list, &stderr
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	exited := make(chan error)
+	go func() { exited <- cmd.Wait() }()
+	var samples []usage
+	for running, tick := true, time.Tick(50*time.Millisecond); running; {
+		select {
+		case <-exited:
+			running = false
+		case <-tick:
+			samples = append(samples, usageOf(cmd.Process.Pid))
+		}
+	}
+	if code := cmd.ProcessState.ExitCode(); code != 1 {
+		t.Fatalf("exit code %d, want 1:\n%.2000s", code, &stderr)
+	}
+
+	f, err := os.Open(results)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer f.Close()
+	seen := map[int]bool{}
+	for records := json.NewDecoder(f); records.More(); {
+		var r struct {
+			Line  int
+			OK    bool
+			Error string
+		}
+		if err := records.Decode(&r); err != nil || seen[r.Line] || r.OK != (r.Line == 1 || faultOf(r.Line).ok) {
+			t.Fatalf("record %+v (%v) is repeated, or wrong for %q", r, err, faultOf(r.Line).item)
+		}
+		seen[r.Line] = true
+	}
+	if len(seen) != n {
+		t.Errorf("%d records for %d items", len(seen), n)
+	}
+
+	early, late := peakOf(samples[:len(samples)/2]), peakOf(samples[len(samples)/2:])
+	t.Logf("%d items; peaks in the first half %+v, in the second %+v", n, early, late)
+	if n >= 100_000 && (late.residentKB > early.residentKB*5/4 || late.threads > early.threads+8 || late.descriptors > early.descriptors+32) {
+		t.Error("the process keeps growing")
+	}
+}
