@@ -32,8 +32,14 @@ type refusalRecord struct {
 	strikes   int // refusals that were its own fault
 }
 
-// freeStrikes is a margin for the task that was only unlucky.
-const freeStrikes = 2
+// freeStrikes is a margin for the task that was only unlucky. It is wide where
+// other tasks have been refused and have then got through.
+func (a *learner) freeStrikes(r *refusalRecord) int {
+	if a.relented >= r.since {
+		return 8
+	}
+	return 2
+}
 
 // acquit notes that t has succeeded.
 func (a *learner) acquit(t *task, order int64) {
@@ -87,9 +93,9 @@ func (l *Limiter) noteRefusal(t *task, o *outcome, now instant) (free bool) {
 			a.blamed, a.blamedAt = a.blamed+1, now
 			a.noise.proved()
 		}
-		t.due = after(now, max(wait, backoff(t.firstBackoff, t.lastBackoff, r.strikes)))
+		t.due = after(now, max(wait, backoff(t.firstBackoff, t.lastBackoff, t.spent+min(r.strikes, 3))))
 		t.keptOrder = t.place.order
-		return r.strikes <= freeStrikes
+		return r.strikes <= a.freeStrikes(r)
 	}
 
 	if a.undo == nil {
