@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	flushDelay = 2 * time.Millisecond
-	flushSize  = 64 << 10
+	flushDelay = 10 * time.Millisecond
+	flushSize  = 256 << 10
 )
 
 // outputs are where a run's records and failed items go. Each may be nil.
