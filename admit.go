@@ -83,6 +83,9 @@ func (l *Limiter) admitFirst(t *task) {
 		}
 	} else {
 		t.place.leave()
+		if t.record != nil {
+			t.ownAttempt()
+		}
 		l.noteAdmitted(t)
 		if l.member != nil {
 			l.claim(t)

@@ -3,13 +3,13 @@ package atmost
 import (
 	"context"
 	"errors"
+	"sync"
 )
 
-// An attempt is the state of a task's current or next try.
+// An attempt is the state of a task's current or latest try.
 type attempt struct {
 	tries     int     // attempts started
 	spent     int     // retries used
-	due       instant // not before; 0 if now
 	startedAt instant // set only if the limiter is tracked
 	lastErr   error
 
@@ -23,6 +23,19 @@ type attempt struct {
 
 	trial
 	lease
+}
+
+// untried is the attempt of all tasks that have never been admitted, which makes
+// those of a long queue much smaller. It is only ever read.
+var untried attempt
+
+var attempts = sync.Pool{New: func() any { return new(attempt) }}
+
+// ownAttempt must come before anything is written to t's attempt.
+func (t *task) ownAttempt() {
+	if t.attempt == &untried {
+		t.attempt = attempts.Get().(*attempt)
+	}
 }
 
 // openAttempt gives the attempt a context of its own if the limiter may have to

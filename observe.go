@@ -55,6 +55,7 @@ type report struct {
 	queuedAt   instant
 	events     []Event
 	delivering bool
+	usual      [4]Event // room for the events of one attempt
 }
 
 func (l *Limiter) emit(t *task, kind EventKind, err error) {
@@ -70,6 +71,10 @@ func (l *Limiter) emitHeld(t *task) {
 }
 
 func (l *Limiter) record(t *task, e Event) {
+	if t.report == nil {
+		t.report = new(report)
+		t.events = t.usual[:0]
+	}
 	e.Key, e.Attempt = t.key, t.tries+1
 	switch e.Kind {
 	case TaskQueued:

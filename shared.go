@@ -94,6 +94,7 @@ func (l *Limiter) sharePause(key string, d time.Duration) {
 // claim asks the store for t, which has left its line and has its slots here.
 func (l *Limiter) claim(t *task) {
 	l.lastLease++
+	t.ownAttempt()
 	t.state, t.leaseID = claiming, l.lastLease
 	l.leases.put(t.leaseID, t)
 	l.claiming++
@@ -224,6 +225,7 @@ func overtakes(u, t *task) bool {
 // passGrant gives u all that t was admitted with, and puts t back in line.
 func (l *Limiter) passGrant(t, u *task) {
 	u.place.leave()
+	u.ownAttempt()
 	l.passLease(t, u)
 	t.leaseID = 0
 	u.departure, u.serial, u.reported, u.keptOrder = t.departure, t.serial, false, 0

@@ -209,6 +209,7 @@ func (s Slot) retry(o *outcome, retries *int) (Slot, error) {
 	if retries != nil && o.err != nil && h.generation == s.generation {
 		if h.record == nil {
 			t := newRecord(&defaultSpec)
+			t.ownAttempt()
 			t.ticket, t.holder, t.tries = ticket{ctx: s.ctx, depth: h.depth, record: t}, h, 1
 			h.record = t
 			l.register(t)

@@ -61,9 +61,10 @@ type task struct {
 	holder *holder // non-nil if the submitter runs the task itself
 
 	spec
-	attempt
-	joiners list[task] // of a Unique leader
-	report
+	due instant // not before; 0 if now
+	*attempt
+	joiners   list[task] // of a Unique leader
+	*report              // nil until it has something to tell
 	nextSpent *task
 }
 
@@ -85,7 +86,7 @@ var records = sync.Pool{New: func() any { return new(task) }}
 
 func newRecord(s *spec) *task {
 	t := records.Get().(*task)
-	t.spec = *s
+	t.spec, t.attempt = *s, &untried
 	return t
 }
 
@@ -122,7 +123,7 @@ func (l *Limiter) recycleTask(t *task) {
 		l.express = nil
 	}
 	switch {
-	case t.delivering: // deliver will
+	case t.report != nil && t.delivering: // deliver will
 	case t.record == nil && t.ahead.back != nil: // for the room left in its chunk
 		t.ticket, t.holder, t.accepted, t.ahead.sweep = ticket{}, nil, false, false
 		l.spareTask = t
@@ -135,6 +136,10 @@ func (l *Limiter) recycleTask(t *task) {
 func blank(t *task) {
 	for t != nil {
 		next := t.nextSpent
+		if t.attempt != &untried {
+			*t.attempt = attempt{}
+			attempts.Put(t.attempt)
+		}
 		*t = task{}
 		records.Put(t)
 		t = next

@@ -99,8 +99,8 @@ func soakCommand(t *testing.T, n int, usual fault, faults []fault, command strin
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
-	exited := make(chan error)
-	go func() { exited <- cmd.Wait() }()
+	exited := make(chan struct{})
+	go func() { _ = cmd.Wait(); close(exited) }() // its exit code is checked below
 	var samples []usage
 	for running, tick := true, time.Tick(50*time.Millisecond); running; {
 		select {
