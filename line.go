@@ -22,9 +22,19 @@ func (a rank) before(b rank) bool {
 // overtake pay O(log n) in a heap.
 type line[T any] struct {
 	sorted list[place[T]]
-	heap   []*place[T]
+	heap   []node[T]
 	len    int
 }
+
+// A node repeats its place's rank, so that a walk through a large heap does not
+// miss the cache at every comparison.
+type node[T any] struct {
+	rank
+	place *place[T]
+}
+
+// fanOut is the number of children of a node.
+const fanOut = 4
 
 // A place is an item's position in at most one line.
 type place[T any] struct {
@@ -42,15 +52,15 @@ func (q *line[T]) push(p *place[T], item *T) {
 		q.sorted.push(&p.link, p)
 		return
 	}
-	q.heap = append(q.heap, p)
-	q.sift(p, len(q.heap)-1)
+	q.heap = append(q.heap, node[T]{})
+	q.sift(node[T]{p.rank, p}, len(q.heap)-1)
 }
 
 // first returns the item that ranks first, or nil.
 func (q *line[T]) first() *T {
 	p := q.sorted.first()
 	if len(q.heap) > 0 && (p == nil || q.heap[0].before(p.rank)) {
-		p = q.heap[0]
+		p = q.heap[0].place
 	}
 	if p == nil {
 		return nil
@@ -72,34 +82,38 @@ func (p *place[T]) leave() {
 	}
 	n := len(q.heap) - 1
 	last := q.heap[n]
-	q.heap[n] = nil
+	q.heap[n] = node[T]{}
 	q.heap = q.heap[:n]
-	if last != p {
+	if last.place != p {
 		q.sift(last, p.index)
 	}
 	if cap(q.heap) > keptRing && n < cap(q.heap)/16 {
-		q.heap = append(make([]*place[T], 0, 2*n), q.heap...)
+		q.heap = append(make([]node[T], 0, 2*n), q.heap...)
 	}
 }
 
-// sift puts p where it belongs in the heap, starting from the hole at i.
-func (q *line[T]) sift(p *place[T], i int) {
+// sift puts n where it belongs in the heap, starting from the hole at i.
+func (q *line[T]) sift(n node[T], i int) {
 	h := q.heap
-	for i > 0 && p.before(h[(i-1)/2].rank) {
-		h[i] = h[(i-1)/2]
-		h[i].index = i
-		i = (i - 1) / 2
+	moveHoleTo := func(j int) {
+		h[i] = h[j]
+		h[i].place.index = i
+		i = j
 	}
-	for child := 2*i + 1; child < len(h); child = 2*i + 1 {
-		if child+1 < len(h) && h[child+1].before(h[child].rank) {
-			child++
+	for i > 0 && n.before(h[(i-1)/fanOut].rank) {
+		moveHoleTo((i - 1) / fanOut)
+	}
+	for first := fanOut*i + 1; first < len(h); first = fanOut*i + 1 {
+		best := first
+		for child := first + 1; child < min(first+fanOut, len(h)); child++ {
+			if h[child].before(h[best].rank) {
+				best = child
+			}
 		}
-		if !h[child].before(p.rank) {
+		if !h[best].before(n.rank) {
 			break
 		}
-		h[i] = h[child]
-		h[i].index = i
-		i = child
+		moveHoleTo(best)
 	}
-	h[i], p.index = p, i
+	h[i], n.place.index = n, i
 }

@@ -1,6 +1,9 @@
 package atmost
 
-import "sync"
+import (
+	"sync"
+	"sync/atomic"
+)
 
 // A mutex is a sync.Mutex that backs off before it sleeps.
 //
@@ -8,7 +11,13 @@ import "sync"
 // move between cores. A contender that stays away for a moment lets the holder
 // get through many rounds with a warm cache, and spares both a trip through the
 // scheduler.
-type mutex struct{ sync.Mutex }
+type mutex struct {
+	sync.Mutex
+	sleepers atomic.Int32
+}
+
+// Behind a crowd of sleepers, backing off would only keep them from running.
+const crowd = 32
 
 func (m *mutex) Lock() {
 	if !m.TryLock() {
@@ -17,15 +26,19 @@ func (m *mutex) Lock() {
 }
 
 func (m *mutex) lockSlowly() {
-	for n := 1 << 10; n <= 1<<14; n *= 2 { // some 10 µs in all
-		spin(n)
-		for range 16 {
-			if m.TryLock() {
-				return
+	if m.sleepers.Load() < crowd {
+		for n := 1 << 10; n <= 1<<14; n *= 2 { // some 10 µs in all
+			spin(n)
+			for range 16 {
+				if m.TryLock() {
+					return
+				}
 			}
 		}
 	}
+	m.sleepers.Add(1)
 	m.Mutex.Lock()
+	m.sleepers.Add(-1)
 }
 
 //go:noinline

@@ -104,11 +104,10 @@ func shapeRows() []row {
 
 // scaling times a task's whole life in a queue of growing length.
 func scaling() {
-	if !selected.MatchString("scaling/") {
-		return
-	}
 	shuffled := func(i int) int { return int(uint32(i) * 2654435761 >> 8) }
-	fmt.Print("\n| ns per task, with this many waiting | 1,000 | 30,000 | 1,000,000 |\n|---|--:|--:|--:|\n")
+	header := sync.OnceFunc(func() {
+		fmt.Print("\n| ns per task, with this many waiting | 1,000 | 30,000 | 1,000,000 |\n|---|--:|--:|--:|\n")
+	})
 	for _, kind := range []struct {
 		name   string
 		option func(int) atmost.TaskOption
@@ -121,6 +120,10 @@ func scaling() {
 		{"random delays, cancelled one by one", func(i int) atmost.TaskOption { return atmost.Delay(time.Hour + time.Duration(shuffled(i))*1000) }, true},
 		{"a key each, cancelled one by one", func(i int) atmost.TaskOption { return atmost.Key(name(i)) }, true},
 	} {
+		if !selected.MatchString("scaling/" + kind.name) {
+			continue
+		}
+		header()
 		fmt.Printf("| %s |", kind.name)
 		for _, size := range []int{1000, 30_000, 1_000_000} {
 			job := inJobsOf(size, func(n int) { fillAndEmpty(n, kind.option, kind.cancel) })
