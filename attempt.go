@@ -69,15 +69,21 @@ func (t *task) startTimeout() {
 	t.scope, t.stopTimeout = context.WithTimeout(t.scope, t.timeout)
 }
 
+// endTimeout may be called before the lock is taken, to keep that short.
+func (t *task) endTimeout() {
+	if t != nil && t.stopTimeout != nil {
+		t.stopTimeout()
+		t.stopTimeout = nil
+	}
+}
+
 // closeAttempt undoes openAttempt.
 func (l *Limiter) closeAttempt(t *task, err error) {
-	if t.stopTimeout != nil {
-		t.stopTimeout()
-	}
+	t.endTimeout()
 	if t.cancel != nil {
 		t.cancel(nil)
 	}
-	t.scope, t.cancel, t.stopTimeout = nil, nil, nil
+	t.scope, t.cancel = nil, nil
 	l.releaseLease(t)
 	l.emit(t, TaskFinished, err)
 }

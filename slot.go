@@ -59,17 +59,24 @@ func (l *Limiter) Acquire(ctx context.Context, opts ...TaskOption) (Slot, error)
 // acquire returns the zero Slot and a nil error to a Unique joiner whose leader
 // succeeded.
 func (l *Limiter) acquire(ctx context.Context, c call, opts []TaskOption) (Slot, error) {
-	plain := len(opts) == 0 || len(opts) == 1 && opts[0].kind == optNoWait
-	live := ctx != nil && ctx.Err() == nil
-	l.mu.Lock()
+	plain := (len(opts) == 0 || len(opts) == 1 && opts[0].kind == optNoWait) && ctx != nil && ctx.Err() == nil
+	if !l.mu.TryLock() { // Lock, inlined
+		l.mu.lockSlowly()
+	}
 	h := l.newHolder()
 	// No slot is free while there is an express, so the books are up to date.
-	if plain && live && l.slotIsFree() && l.yielded == 0 && !l.closed {
+	if plain && l.slotIsFree() && l.yielded == 0 && !l.closed {
 		l.takeSlots(&l.unkeyed, 1)
 		l.countStart(&l.unkeyed)
 		l.mu.Unlock()
 		return Slot{h, h.generation, ctx}, nil
 	}
+	return h.queue(ctx, c, opts)
+}
+
+// queue is the rest of acquire, which has taken the lock.
+func (h *holder) queue(ctx context.Context, c call, opts []TaskOption) (Slot, error) {
+	l := h.l
 	t, err := l.newTask(c, opts)
 	answer, err := l.enter(&ticket{ctx: ctx, record: t}, 0, err, h)
 	l.unlock()
@@ -141,7 +148,9 @@ func (s Slot) Release() {
 		return
 	}
 	l := h.l
-	l.mu.Lock()
+	if !l.mu.TryLock() { // Lock, inlined
+		l.mu.lockSlowly()
+	}
 	// A bare slot that nobody waits for has nothing to settle and admits nothing.
 	if h.generation == s.generation && h.record == nil && h.binding == nil && l.ready.len == 0 {
 		h.generation++

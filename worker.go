@@ -65,6 +65,7 @@ func (l *Limiter) work() {
 		inTask = true
 		o := outcomeOf(h.execute(w))
 		inTask = false
+		h.record.endTimeout()
 		l.mu.Lock()
 		w.countReader(-1)
 		l.reviewExpress(h, &o)
