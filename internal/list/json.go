@@ -52,6 +52,9 @@ type jsonRequest struct {
 	// Other members are the user's own business, but ignoring one of these would
 	// send the wrong request.
 	Header, Data, Payload, Params json.RawMessage
+
+	// These mark a record, whose body is a response's and must not be posted back.
+	OK, Attempts json.RawMessage
 }
 
 func parseJSON(text string) (Request, error) {
@@ -76,6 +79,8 @@ func parseJSON(text string) (Request, error) {
 	case !utf8.ValidString(text):
 		d.ID = strings.ToValidUTF8(d.ID, "\uFFFD")
 		return r, errEncoding
+	case in.OK != nil && in.Attempts != nil:
+		return r, errors.New("this is a record of atmost, not a request; use --failed, or pick out the URLs with jq -r .url")
 	case in.URL == "":
 		return r, errors.New(`the request has no "url"`)
 	case in.Header != nil || in.Data != nil || in.Payload != nil || in.Params != nil:

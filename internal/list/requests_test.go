@@ -187,13 +187,14 @@ func TestJSONRequests(t *testing.T) {
 		t.Errorf("got %s, %s, %v", r.URL, got, err)
 	}
 	for members, want := range map[string]string{
-		`"body":{}`:                     `use "json"`,
-		`"body":"","json":1`:            "both",
-		`"headers":["a: s3cret"]`:       "object",
-		`"headers":{"a":"s3cret\r\nb"}`: "control character",
-		`"headers":{"a: s3cret":""}`:    "name",
-		`"data":"s3cret"`:               `"data"`,
-		`"method":"GET /"`:              "method",
+		`"body":{}`:                                   `use "json"`,
+		`"body":"","json":1`:                          "both",
+		`"headers":["a: s3cret"]`:                     "object",
+		`"headers":{"a":"s3cret\r\nb"}`:               "control character",
+		`"headers":{"a: s3cret":""}`:                  "name",
+		`"data":"s3cret"`:                             `"data"`,
+		`"ok":false,"attempts":1,"body":"error page"`: "a record",
+		`"method":"GET /"`:                            "method",
 	} {
 		r, err := parseJSON(`{"id":7,"url":"` + a + `",` + members + `}`)
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "s3cret") || r.Details.ID != "7" {
