@@ -98,6 +98,11 @@ func parseJSON(text string) (Request, error) {
 	return r, cmp.Or(urlErr, err)
 }
 
+func isRequest(line Line) bool {
+	_, err := parseJSON(line.Text)
+	return err == nil
+}
+
 func compact(value json.RawMessage) string {
 	var b bytes.Buffer
 	_ = json.Compact(&b, value) // it is valid, or absent

@@ -106,7 +106,7 @@ func (r *Requests) detect(sample []Line) (layout, error) {
 		return layout{}, errors.New("this is not a text file; save the list as UTF-8 text or CSV")
 	case first == "{" || first == "[" || strings.HasPrefix(first, "[{") || strings.HasPrefix(first, `["`):
 		return layout{}, errors.New("JSON must have one request a line; for an array, pipe it through jq -c '.[]'")
-	case strings.HasPrefix(first, "{") && r.Column == "":
+	case r.Column == "" && (strings.HasPrefix(first, "{") || slices.ContainsFunc(lines, isRequest)):
 		return layout{}, nil
 	}
 	if t := findTable(sample, r.Column); t != nil && (first != "" || t.header.Number > 0) {

@@ -94,6 +94,7 @@ var listCases = []struct{ name, file, text, column, want string }{
 	{name: "column by name", text: "From,To\n$A,$B\n", column: "to", want: "$B"},
 	{name: "column by number", text: "From,To\n$A,$B\n", column: "1", want: "$A"},
 	{name: "Latin-1 beside the URL", text: "Name,URL\ncaf\xe9,$A\nx,$B\xe9\n", want: "$A !UTF-8"},
+	{name: "JSON with URLs in it", text: "$A\n" + `{"url":"$B","json":["x","$C","y"]}` + "\n" + `{"url":"$A","json":["x","$C","y"]}`, want: "$A $B $A"},
 	{name: "long line", text: "$A\n" + strings.Repeat("x", MaxLine+1) + "\n$B\n", want: "$A !longer $B"},
 }
 
