@@ -95,6 +95,8 @@ var listCases = []struct{ name, file, text, column, want string }{
 	{name: "column by number", text: "From,To\n$A,$B\n", column: "1", want: "$A"},
 	{name: "Latin-1 beside the URL", text: "Name,URL\ncaf\xe9,$A\nx,$B\xe9\n", want: "$A !UTF-8"},
 	{name: "JSON with URLs in it", text: "$A\n" + `{"url":"$B","json":["x","$C","y"]}` + "\n" + `{"url":"$A","json":["x","$C","y"]}`, want: "$A $B $A"},
+	{name: "sorted, header and all", text: "a,$A\nb,$B\nName,URL\nz,$C\n", want: "$A $B $C"},
+	{name: "joined, header in the second", text: "a,$A\nName,URL\nz,$C\n", want: "$A $C"},
 	{name: "long line", text: "$A\n" + strings.Repeat("x", MaxLine+1) + "\n$B\n", want: "$A !longer $B"},
 }
 

@@ -28,7 +28,8 @@ func isHeading(cell string) bool {
 type table struct {
 	separator byte
 	header    row   // its Number is 0 if there is none
-	rows      []row // below the header, and not empty
+	skip      int   // lines above the first row
+	rows      []row // not empty
 	width     int   // the usual number of cells in a row with a URL
 	score     int   // 0 if the list is not such a table
 }
@@ -115,16 +116,28 @@ func (t *table) takeHeader(column string) (named bool) {
 			at, named, widest = i, heads && len(r.cells) > 1, max(widest, r.filled())
 		}
 	}
-	if at >= 0 {
-		t.header, t.rows = t.rows[at], t.rows[at+1:]
+	if at < 0 {
+		return false
 	}
+	// Sorting a file moves its header down, so like rows right above it are data.
+	t.header, t.skip = t.rows[at], t.rows[at].lastLine()
+	first, c := at, slices.IndexFunc(t.header.cells, names)
+	for ; first > 0 && c >= 0; first-- {
+		above := t.rows[first-1]
+		if above.lastLine()+1 < t.rows[first].Number || len(above.cells) != len(t.header.cells) || !hasScheme(above.cell(c)) {
+			break
+		}
+		t.skip = above.Number - 1
+	}
+	t.rows = slices.Concat(t.rows[first:at], t.rows[at+1:])
 	return named
 }
 
+func (r row) lastLine() int { return r.Number + strings.Count(r.Text, "\n") }
+
 func (t *table) layout(column string) (layout, error) {
-	l := layout{separator: t.separator, width: t.width}
+	l := layout{skip: t.skip, separator: t.separator, width: t.width}
 	if h := t.header; h.Number > 0 {
-		l.skip = h.Number + strings.Count(h.Text, "\n")
 		if h.filled() > 1 || len(h.cells) >= t.width && slices.ContainsFunc(h.cells, isHeading) || h.filled() == t.width {
 			l.heading, l.header, l.width = h.Text, h.cells, len(h.cells)
 		}
