@@ -97,6 +97,9 @@ var listCases = []struct{ name, file, text, column, want string }{
 	{name: "JSON with URLs in it", text: "$A\n" + `{"url":"$B","json":["x","$C","y"]}` + "\n" + `{"url":"$A","json":["x","$C","y"]}`, want: "$A $B $A"},
 	{name: "sorted, header and all", text: "a,$A\nb,$B\nName,URL\nz,$C\n", want: "$A $B $C"},
 	{name: "joined, header in the second", text: "a,$A\nName,URL\nz,$C\n", want: "$A $C"},
+	{name: "unquoted commas, last cell empty", text: "URL,Note\n$A,1,\n$B,y\n$C,\n", want: "!cut $B $C"},
+	{name: "every row ends with a separator", text: "URL,Note\n$A,x,\n$B,y,\n", want: "$A $B"},
+	{name: "spare separators", text: "URL,Note\n$A,,,\n$B,y\n$C,z\n", want: "$A $B $C"},
 	{name: "long line", text: "$A\n" + strings.Repeat("x", MaxLine+1) + "\n$B\n", want: "$A !longer $B"},
 }
 

@@ -107,6 +107,7 @@ type layout struct {
 	separator byte // 0 if it is not a table
 	column    int
 	width     int
+	usual     int // the cells of most rows, which may all end with a separator
 	header    []string
 }
 
@@ -124,6 +125,12 @@ func (l *layout) preamble() string {
 	return strings.Join(names, string(rune(l.separator))) + "\n"
 }
 
+// overfull counts empty cells at the end too, if what follows the URL could be
+// a piece of it.
+func (l *layout) overfull(r row) bool {
+	return r.filled() > l.width || len(r.cells) > max(l.width, l.usual) && r.cell(l.column+1) != ""
+}
+
 // entry reports false for a row that is empty, a comment or the header again.
 func (l *layout) entry(r row) (Entry, bool) {
 	e := Entry{Line: r.Line}
@@ -136,7 +143,7 @@ func (l *layout) entry(r row) (Entry, bool) {
 		return e, false // elsewhere, #12 and #N/A are cells like any other
 	case cell == "":
 		e.Err = errors.New("the row has no URL")
-	case r.filled() > l.width && l.separator != '\t' && !strings.Contains(r.Text, cell+`"`):
+	case l.overfull(r) && l.separator != '\t' && !strings.Contains(r.Text, cell+`"`):
 		e.URL = excerpt(cell)
 		e.Err = fmt.Errorf("the row has more than %d cells, so its URL may be cut; quote cells that hold %q", l.width, l.separator)
 	default:

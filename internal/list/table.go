@@ -69,7 +69,7 @@ func readTable(sample []Line, separator byte, column string) *table {
 			split++
 		}
 		if n := len(r.cells); r.hasURL() {
-			if widths[n]++; widths[n] > widths[t.width] {
+			if widths[n]++; widths[n] > widths[t.width] || widths[n] == widths[t.width] && n == len(t.header.cells) {
 				t.width = n
 			}
 		}
@@ -136,7 +136,7 @@ func (t *table) takeHeader(column string) (named bool) {
 func (r row) lastLine() int { return r.Number + strings.Count(r.Text, "\n") }
 
 func (t *table) layout(column string) (layout, error) {
-	l := layout{skip: t.skip, separator: t.separator, width: t.width}
+	l := layout{skip: t.skip, separator: t.separator, width: t.width, usual: t.width}
 	if h := t.header; h.Number > 0 {
 		if h.filled() > 1 || len(h.cells) >= t.width && slices.ContainsFunc(h.cells, isHeading) || h.filled() == t.width {
 			l.heading, l.header, l.width = h.Text, h.cells, len(h.cells)
