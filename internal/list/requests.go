@@ -114,7 +114,7 @@ func (r *Requests) detect(sample []Line) (layout, error) {
 	}
 
 	ext := strings.ToLower(filepath.Ext(r.Source.Name))
-	if ext == ".csv" && len(lines) > 1 && isURL(first) && !isHeading(first) && evenlyDivided(lines) {
+	if ext == ".csv" && isURL(first) && !isHeading(first) && allDivided(lines) {
 		return layout{}, errors.New("this could be a table that starts with a URL, or URLs with commas; give --column 1 for the first, or name the file .txt")
 	}
 
@@ -140,13 +140,12 @@ func (r *Requests) detect(sample []Line) (layout, error) {
 	return layout{}, nil
 }
 
-// evenlyDivided reports whether lines all have the same number of cells, and more than one.
-func evenlyDivided(lines []Line) bool {
-	return slices.ContainsFunc([]byte(",;"), func(separator byte) bool {
-		first, _ := splitCells(lines[0].Text, separator)
-		return len(first) > 1 && !slices.ContainsFunc(lines, func(l Line) bool {
+// allDivided reports whether one separator splits each of lines.
+func allDivided(lines []Line) bool {
+	return slices.ContainsFunc([]byte(separators), func(separator byte) bool {
+		return !slices.ContainsFunc(lines, func(l Line) bool {
 			cells, _ := splitCells(l.Text, separator)
-			return len(cells) != len(first)
+			return len(cells) < 2
 		})
 	})
 }
