@@ -242,6 +242,19 @@ func TestALivePipeIsNotReadAhead(t *testing.T) {
 	}
 }
 
+func TestAShortFirstLineDoesNotWaitForMore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) { // which fails on a deadlock
+		r, w := io.Pipe()
+		go func() { _, _ = io.WriteString(w, "1\n") }()
+		for line, err := range FromReader("", r).Lines() {
+			if line.Text != "1" || err != nil {
+				t.Errorf("got %+v, %v", line, err)
+			}
+			break
+		}
+	})
+}
+
 func TestAReadErrorEndsTheListAfterItsWholeLines(t *testing.T) {
 	broken := errors.New("broken")
 	src := FromReader("", io.MultiReader(strings.NewReader(a+"\nhttp://h.test/cut"), iotest.ErrReader(broken)))

@@ -10,6 +10,7 @@ import (
 	"iter"
 	"os"
 	"sync/atomic"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -77,7 +78,20 @@ type Line struct {
 // at LF, CRLF or CR. A byte-order mark is dropped, and selects UTF-16 if it says
 // so; other bytes pass unchanged. An error ends the list.
 func (s *Source) Lines() iter.Seq2[Line, error] {
-	return split(transform.NewReader(s, unicode.BOMOverride(transform.Nop)), "\n\r")
+	return func(yield func(Line, error) bool) {
+		in := bufio.NewReader(s)
+		var text io.Reader = in
+		switch first, err := in.Peek(1); {
+		case err == io.EOF:
+			return
+		case err != nil:
+			yield(Line{}, err)
+			return
+		case first[0] >= utf8.RuneSelf: // the decoder waits for three bytes, more than a line may have
+			text = transform.NewReader(in, unicode.BOMOverride(transform.Nop))
+		}
+		split(text, "\n\r")(yield)
+	}
 }
 
 // NullSeparated is Lines for items that end at a NUL. No byte is changed.
