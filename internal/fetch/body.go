@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"path/filepath"
 	"strings"
 	"sync"
 	"unicode/utf8"
@@ -15,6 +16,7 @@ import (
 	"github.com/atmost/atmost/httplimit"
 	"github.com/atmost/atmost/internal/list"
 	"github.com/atmost/atmost/internal/pipeline"
+	"github.com/atmost/atmost/internal/results"
 )
 
 // The most of a body that goes in a record.
@@ -75,7 +77,11 @@ func (x *exchange) receive(task context.Context, req *http.Request, resp *http.R
 	switch {
 	case x.store != nil:
 		buf.Grow(64 << 10)
-		path = x.store.pathOf(req.URL, x.content(a.Item))
+		key := a.Identity()
+		if httplimit.Idempotent(req) { // its repeats have the same answer, and share a file
+			key = results.KeyOf(x.content(a.Item))
+		}
+		path = filepath.Join(x.store.dir, fileName(req.URL, key))
 		size, err = x.store.save(path, body, buf.AvailableBuffer()[:64<<10])
 	case resp.ContentLength > maxBody && req.Method != http.MethodHead:
 		err = errTooLarge

@@ -70,6 +70,7 @@ func Work(s Settings, common pipeline.Settings, src *list.Source) (work pipeline
 		Content:  f.content,
 		Describe: describe,
 		Do:       f.do,
+		Identify: f.store != nil,
 		Untried:  record.Fields{}.Int("status", 0).Int("bytes", 0),
 		List:     src.Info,
 		Share:    src.Share,

@@ -14,10 +14,10 @@ import (
 const longestStem = 100 // bytes
 
 // fileName returns the host and path of u in a form that every file system
-// takes, then the key of the request's content, then the path's extension.
+// takes, then the request's key, then the path's extension.
 // The key alone keeps names apart, so the rest is free to lose detail. The query
 // is left out because it may hold a token.
-func fileName(u *url.URL, content string) string {
+func fileName(u *url.URL, key results.Key) string {
 	rest, ext := u.Path, ""
 	for _, inner := range []bool{false, true} {
 		e := path.Ext(rest)
@@ -39,7 +39,6 @@ func fileName(u *url.URL, content string) string {
 	if first, _, _ := strings.Cut(stem, "."); stem == "" || isDevice(first) {
 		stem = "_" + stem
 	}
-	key := results.KeyOf(content)
 	return stem + "-" + hex.EncodeToString(key[:]) + ext
 }
 

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"net/url"
 	"os"
-	"path/filepath"
 )
 
 // A store is the folder that bodies are saved in.
@@ -33,10 +31,6 @@ func newStore(dir string) (*store, error) {
 		return nil, fmt.Errorf("cannot write to folder %s: %w", dir, reason(err))
 	}
 	return &store{dir, beginHidden}, nil
-}
-
-func (s *store) pathOf(u *url.URL, content string) string {
-	return filepath.Join(s.dir, fileName(u, content))
 }
 
 // save copies body to path, which appears whole or not at all.

@@ -13,6 +13,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/atmost/atmost/internal/list"
+
+	"github.com/atmost/atmost/internal/results"
 )
 
 func TestFileNamesAreReadable(t *testing.T) {
@@ -25,8 +27,8 @@ func TestFileNamesAreReadable(t *testing.T) {
 		"https://example.com/..%2F..%5Cetc":  "example.com_etc" + key,
 		"https://aux.example.com/a":          "_aux.example.com_a" + key,
 	} {
-		if u, _ := url.Parse(text); fileName(u, "abc") != want {
-			t.Errorf("%s: got %s, want %s", text, fileName(u, "abc"), want)
+		if u, _ := url.Parse(text); fileName(u, results.KeyOf("abc")) != want {
+			t.Errorf("%s: got %s, want %s", text, fileName(u, results.KeyOf("abc")), want)
 		}
 	}
 }
@@ -35,7 +37,7 @@ func FuzzFileNamesAreSafe(f *testing.F) {
 	f.Add("-rf", "/../\x00\x1b/"+strings.Repeat("é", 200)+".")
 	f.Add("::", `\C:*?"<>| .a b`)
 	f.Fuzz(func(t *testing.T, host, path string) {
-		name := fileName(&url.URL{Host: host, Path: path}, path)
+		name := fileName(&url.URL{Host: host, Path: path}, results.KeyOf(path))
 		if len(name) > 143 || !utf8.ValidString(name) || !filepath.IsLocal(name) || strings.ContainsAny(name, `/\:*?"<>| `) ||
 			strings.ContainsFunc(name, unicode.IsControl) || strings.Trim(name, ".-") != name {
 			t.Errorf("got %q", name)

@@ -158,7 +158,7 @@ func (r *run[T]) identify(e *entry[T], seen *results.Tally) (todo bool, err erro
 		r.counts.Repeats.Add(1)
 		return false, nil
 	}
-	if !r.Unique && r.Results == "" {
+	if !r.Unique && !r.work.Identify && r.Results == "" {
 		return true, nil
 	}
 	if e.Err == nil || e.Withheld {
@@ -174,10 +174,9 @@ func (r *run[T]) identify(e *entry[T], seen *results.Tally) (todo bool, err erro
 		r.counts.Repeats.Add(1)
 		return false, nil
 	}
-	if r.Results == "" {
+	if e.key = e.key.Repeat(before); r.Results == "" {
 		return true, nil
 	}
-	e.key = e.key.Repeat(before)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.closed {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/atmost/atmost"
 	"github.com/atmost/atmost/internal/record"
+	"github.com/atmost/atmost/internal/results"
 )
 
 // Settings are the choices that mean the same in every command.
@@ -57,6 +58,9 @@ type Work[T any] struct {
 	// succeeded, unless standard error is a terminal.
 	Terse bool
 
+	// Identify asks for Attempt.Identity.
+	Identify bool
+
 	Untried record.Fields // in place of Attempt.Fields, for an item that had no attempt
 	Grace   time.Duration // how long Do may take to return once the run is cancelled; a second is added
 
@@ -92,6 +96,10 @@ type Attempt[T any] struct {
 	run   *run[T]
 	entry *entry[T]
 }
+
+// Identity returns the key of the item's Content and of how many equal items
+// came before it. It needs Work.Identify.
+func (a *Attempt[T]) Identity() results.Key { return a.entry.key }
 
 // Risk notes in the results file that the attempt is about to do something that
 // must not be done twice, so that a kill leaves the item's outcome as unknown.
