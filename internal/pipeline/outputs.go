@@ -34,10 +34,15 @@ type outputs struct {
 
 func openOutputs[T any](s Settings, stdout io.Writer, work Work[T]) (_ *outputs, err error) {
 	o := &outputs{batch: s.Jobs / 4}
+	switch printed, _ := os.Stdout.Stat(); {
+	case sameFile(printed, work.List):
+		return nil, errors.New("standard output goes to the list itself, and would be read as items")
+	case sameFile(stat(s.Results), work.List):
+		return nil, errors.New("--results names the list itself")
+	case streamTo(s.Results) != nil:
+		return nil, errors.New("--results names the file that standard output or error goes to")
+	}
 	if s.Results != "" {
-		if sameFile(s.Results, work.List) {
-			return nil, errors.New("--results names the list itself")
-		}
 		if o.results, err = results.Open(s.Results); err != nil {
 			return nil, err
 		}
@@ -51,10 +56,12 @@ func openOutputs[T any](s Settings, stdout io.Writer, work Work[T]) (_ *outputs,
 	if work.Null {
 		o.failed.end = "\x00"
 	}
-	if resultsInfo, _ := os.Stat(s.Results); sameFile(s.Failed, resultsInfo) {
+	if sameFile(stat(s.Failed), stat(s.Results)) {
 		err = errors.New("--failed and --results name the same file")
-	} else if sameFile(s.Failed, work.List) {
+	} else if sameFile(stat(s.Failed), work.List) {
 		err = errors.New("--failed names the list itself, which would be lost; give it another name")
+	} else if o.failed.file = streamTo(s.Failed); o.failed.file != nil {
+		o.failed.borrowed = true
 	} else {
 		o.failed.file, err = os.OpenFile(s.Failed, os.O_WRONLY|os.O_CREATE, 0o600)
 	}
@@ -64,9 +71,23 @@ func openOutputs[T any](s Settings, stdout io.Writer, work Work[T]) (_ *outputs,
 	return o, err
 }
 
-func sameFile(path string, other fs.FileInfo) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.Mode().IsRegular() && os.SameFile(info, other)
+// sameFile reports whether a and b, which may be nil, are one regular file.
+func sameFile(a, b fs.FileInfo) bool { return os.SameFile(a, b) && a.Mode().IsRegular() }
+
+func stat(path string) fs.FileInfo {
+	info, _ := os.Stat(path)
+	return info
+}
+
+// streamTo returns the standard stream that goes to the file at path, or nil.
+// Opened a second time, the file would be written at two offsets.
+func streamTo(path string) *os.File {
+	for _, f := range []*os.File{os.Stdout, os.Stderr} {
+		if info, _ := f.Stat(); sameFile(info, stat(path)) {
+			return f
+		}
+	}
+	return nil
 }
 
 func (o *outputs) wantsRecords() bool { return o.results != nil || o.stdout != nil }
@@ -119,13 +140,14 @@ type failedList struct {
 	preamble func() string
 	end      string
 	begun    bool
+	borrowed bool // file is a standard stream, not to be emptied or closed
 }
 
 // begin empties the file. That is left until there is something to put in it or
 // the run has ended, so that a mistyped command does not cost the last run's list.
 func (l *failedList) begin() error {
 	l.begun = true
-	if info, err := l.file.Stat(); err != nil || !info.Mode().IsRegular() {
+	if info, err := l.file.Stat(); err != nil || l.borrowed || !info.Mode().IsRegular() {
 		return err
 	}
 	_ = l.file.Chmod(0o600) // not every file system has modes
@@ -157,7 +179,7 @@ func (l *failedList) add(text, mark string) error {
 }
 
 func (l *failedList) close(began bool) error {
-	if l == nil {
+	if l == nil || l.borrowed {
 		return nil
 	}
 	var err error
