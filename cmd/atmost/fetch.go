@@ -60,7 +60,7 @@ file that cannot be read or written, and 130 after Ctrl-C.`,
 	f := cmd.Flags()
 	f.Var(count{&perHost, 1}, "per-host", "a fixed limit of `N` at once for each host")
 	f.Var((*seconds)(&s.Stall), "stall", "end an attempt that gets no bytes for this `time`")
-	f.StringVarP(&s.Dir, "output-dir", "o", "", "save the bodies as files in `DIR`")
+	f.VarP((*outputPath)(&s.Dir), "output-dir", "o", "save the bodies as files in `DIR`")
 	f.StringVar(&s.Column, "column", "", "the `NAME` or number of a table's column of URLs")
 	f.StringVarP(&s.Method, "method", "X", "", "the `METHOD` of items that name none")
 	f.StringArrayVarP(&s.Headers, "header", "H", nil, "send `HEADER`: 'Name: value', or @FILE with one a line")

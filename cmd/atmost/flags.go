@@ -47,8 +47,8 @@ func addCommonFlags(cmd *cobra.Command, jobs, retries int) *common {
 	f.BoolVar(&c.Unique, "unique", false, "skip repeated items")
 	f.BoolVarP(&c.KeepOrder, "keep-order", "k", false, "keep the output in the order of the list")
 	f.BoolVar(&c.FailFast, "fail-fast", false, "start nothing more after the first failure")
-	f.StringVar(&c.Results, "results", "", "keep the records in `FILE`, and resume from it")
-	f.StringVar(&c.Failed, "failed", "", "write the failed items to `FILE`, as a list")
+	f.Var((*outputPath)(&c.Results), "results", "keep the records in `FILE`, and resume from it")
+	f.Var((*outputPath)(&c.Failed), "failed", "write the failed items to `FILE`, as a list")
 	f.BoolVarP(&c.Quiet, "quiet", "q", false, "show no progress and no summary")
 	for _, add := range limiterFlags {
 		c.extras = append(c.extras, add(cmd))
@@ -85,6 +85,24 @@ func (c count) Set(text string) error {
 		return fmt.Errorf("want a whole number from %d to %d", c.least, math.MaxInt32)
 	}
 	*c.n = int(n)
+	return nil
+}
+
+// An outputPath is a flag's file or folder to write. An unset shell variable
+// must not turn the flag off, nor make a name of the next flag.
+type outputPath string
+
+func (p *outputPath) Type() string   { return "string" }
+func (p *outputPath) String() string { return string(*p) }
+
+func (p *outputPath) Set(text string) error {
+	switch {
+	case text == "":
+		return errors.New("want a name")
+	case text[0] == '-':
+		return fmt.Errorf("want a name; if that is one, write ./%s", text)
+	}
+	*p = outputPath(text)
 	return nil
 }
 
