@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
+	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -31,9 +33,20 @@ func main() {
 		os.Exit(int(code))
 	}
 	if err != nil {
-		progress.NewConsole(os.Stdout, os.Stderr).Say(err.Error())
+		progress.NewConsole(os.Stdout, os.Stderr).Say(withoutPasswords(err.Error(), os.Args[1:]))
 		os.Exit(pipeline.ExitError)
 	}
+}
+
+// withoutPasswords is for a message that may quote a URL given in the wrong place.
+func withoutPasswords(message string, args []string) string {
+	for _, arg := range args {
+		if login := arg[:strings.LastIndexByte(arg, '@')+1]; strings.Contains(login, ":") {
+			quoted := strconv.Quote(login)
+			message = strings.NewReplacer(login, "xxxxx@", quoted[1:len(quoted)-1], "xxxxx@").Replace(message)
+		}
+	}
+	return message
 }
 
 func newRoot() *cobra.Command {
