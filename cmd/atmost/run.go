@@ -7,6 +7,7 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -142,6 +143,8 @@ func (r *runFlags) readItems(work *pipeline.Work[joblist.Job], groups [][]string
 	switch {
 	case len(r.files) > 1, len(r.files) == 1 && groups != nil:
 		return errors.New("items come from one -a FILE or from :::, not from several places")
+	case r.Failed != "" && !r.null && strings.ContainsAny(strings.Join(slices.Concat(groups...), ""), "\n\r"):
+		return errors.New("an item has a line break, so --failed would list it as two; add -0")
 	case groups != nil:
 		items = joblist.Product(groups)
 	default:
