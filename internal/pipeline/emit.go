@@ -71,6 +71,8 @@ func (r *run[T]) emit(e *entry[T]) {
 	}
 	if r.closed && end.state == results.OK {
 		r.counts.OK.Add(-1) // the next run will do it again
+	} else if end.state == results.OK && r.out.unflushed > 0 {
+		r.out.unsaved++
 	}
 }
 
@@ -146,4 +148,5 @@ func (r *run[T]) close() {
 	r.closed = true
 	began := r.counts.Read.Load() > 0 || r.counts.AllRead.Load()
 	r.fail(r.out.close(began, !r.aborted() && !r.DryRun, r.KeepOrder && !r.ordered))
+	r.counts.OK.Add(-r.out.unsaved)
 }

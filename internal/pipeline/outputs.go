@@ -30,6 +30,7 @@ type outputs struct {
 	// Records are written together, within flushDelay. Of a results file's, a
 	// kill may lose no more than batch-1.
 	unflushed, batch int
+	unsaved          int64 // successes whose records no flush has yet stored
 }
 
 func openOutputs[T any](s Settings, stdout io.Writer, work Work[T]) (_ *outputs, err error) {
@@ -106,29 +107,32 @@ func (o *outputs) record(k results.Key, fields record.Fields, place *results.Pla
 	fields[0] = '{' // in place of the first comma
 	line := append(fields, '}', '\n')
 	if len(line) > o.stdout.Available() {
-		_ = o.stdout.Flush() // Write repeats the error
+		_ = o.flush() // Write repeats the error
+		o.unflushed++
 	}
 	_, err := o.stdout.Write(line)
 	return err
 }
 
-func (o *outputs) flush() error {
+func (o *outputs) flush() (err error) {
 	if o.unflushed = 0; o.results != nil {
-		return o.results.Flush()
+		err = o.results.Flush()
+	} else if o.stdout != nil {
+		err = o.stdout.Flush()
 	}
-	return o.stdout.Flush()
+	if err == nil {
+		o.unsaved = 0
+	}
+	return err
 }
 
 // close skips the slow work of tidying unless there is time for it. began says
 // that the run got as far as reading its list.
 func (o *outputs) close(began, leisurely, sorted bool) error {
-	var err error
-	switch {
-	case o.stdout != nil:
-		err = o.stdout.Flush()
-	case o.results != nil && leisurely:
+	err := o.flush() // the results file repeats the error
+	if o.results != nil && leisurely {
 		err = o.results.Tidy(sorted)
-	case o.results != nil:
+	} else if o.results != nil {
 		err = o.results.Close()
 	}
 	return cmp.Or(err, o.failed.close(began))
