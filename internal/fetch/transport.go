@@ -31,7 +31,7 @@ func newTransport(s Settings, jobs int) (*transport, error) {
 	}
 	t := &transport{}
 	// A dial outlives the request that began it, so it needs limits of its own.
-	dialer := &net.Dialer{Timeout: 2 * s.Stall}
+	dialer := &net.Dialer{Timeout: max(s.Stall, 2*s.Stall)} // the double may overflow
 	model.TLSHandshakeTimeout = dialer.Timeout
 	model.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
 		if t.dials.Add(1)%max(2048, 8*int64(jobs)) == 0 {
