@@ -16,8 +16,6 @@ import (
 	"github.com/atmost/atmost/internal/progress"
 )
 
-func init() { commands = append(commands, newFetchCommand) }
-
 func newFetchCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "fetch [flags] [FILE]",

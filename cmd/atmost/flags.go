@@ -16,16 +16,11 @@ import (
 	"github.com/atmost/atmost/internal/progress"
 )
 
-// limiterFlags lets a file add flags to every command that has a limiter. Each
-// function declares its flags on cmd, and returns what to call once they are
-// parsed, which may add to the settings' Options.
-var limiterFlags []func(cmd *cobra.Command) func(*pipeline.Settings) error
-
 // common holds the flags that fetch and run share.
 type common struct {
 	pipeline.Settings
 	console *progress.Console
-	extras  []func(*pipeline.Settings) error
+	share   func(*pipeline.Settings) error
 }
 
 // addCommonFlags declares them on cmd, with its defaults for -j and --retries.
@@ -50,16 +45,14 @@ func addCommonFlags(cmd *cobra.Command, jobs, retries int) *common {
 	f.Var((*outputPath)(&c.Results), "results", "keep the records in `FILE`, and resume from it")
 	f.Var((*outputPath)(&c.Failed), "failed", "write the failed items to `FILE`, as a list")
 	f.BoolVarP(&c.Quiet, "quiet", "q", false, "show no progress and no summary")
-	for _, add := range limiterFlags {
-		c.extras = append(c.extras, add(cmd))
-	}
+	c.share = addSharedFlags(cmd)
 	return c
 }
 
 // execute runs work under the common flags, and returns what RunE should.
 func execute[T any](c *common, work pipeline.Work[T]) error {
-	for _, apply := range c.extras {
-		if err := apply(&c.Settings); err != nil {
+	if !c.DryRun {
+		if err := c.share(&c.Settings); err != nil {
 			return err
 		}
 	}

@@ -19,9 +19,6 @@ import (
 // version is set for releases, with -ldflags "-X main.version=v1.2.3".
 var version string
 
-// commands make the subcommands. Each file adds its own, in init.
-var commands []func() *cobra.Command
-
 // An exitCode ends a command that has already said all there is to say.
 type exitCode int
 
@@ -70,9 +67,7 @@ the moment one ends. It reads its list as a stream and can resume a job.`,
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see '%s --help')", err, cmd.CommandPath())
 	})
-	for _, newCommand := range commands {
-		root.AddCommand(newCommand())
-	}
+	root.AddCommand(newFetchCommand(), newRunCommand(), newStatusCommand(), newManCommand())
 	return root
 }
 

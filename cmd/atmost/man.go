@@ -8,8 +8,6 @@ import (
 	"github.com/spf13/cobra"
 )
 
-func init() { commands = append(commands, newManCommand) }
-
 // newManCommand prints one page for the whole tree. cobra/doc would make a page
 // a command, and bring a Markdown and a YAML module with it.
 func newManCommand() *cobra.Command {

@@ -19,8 +19,6 @@ import (
 	"github.com/atmost/atmost/internal/template"
 )
 
-func init() { commands = append(commands, newRunCommand) }
-
 type runFlags struct {
 	*common
 	given func(flag string) bool
@@ -92,8 +90,8 @@ func (r *runFlags) run(args []string) error {
 	if err := r.readItems(&work, groups); err != nil {
 		return err
 	}
-	if r.DryRun { // it waits for no rate and takes no shared slot
-		r.KeepOrder, r.Retries, r.Options, r.extras = true, 0, nil, nil
+	if r.DryRun { // it waits for no rate
+		r.KeepOrder, r.Retries, r.Options = true, 0, nil
 	}
 	// Jobs wait in system calls. Unless a processor is idle, Go's monitor keeps
 	// waking to take theirs away, which costs short jobs about 5%.

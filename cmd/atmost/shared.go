@@ -25,8 +25,7 @@ const (
 	patience = 3 * time.Second // for an answer from the server
 )
 
-func init() { limiterFlags = append(limiterFlags, addSharedFlags) }
-
+// addSharedFlags declares the flags, and returns what applies them once they are parsed.
 func addSharedFlags(cmd *cobra.Command) func(*pipeline.Settings) error {
 	s := addSharing(cmd)
 	cmd.Flags().Var((*seconds)(&s.lease), "lease", "a dead process's shared slots come back after this `time`")

@@ -17,8 +17,6 @@ import (
 	"github.com/atmost/atmost/redislimit"
 )
 
-func init() { commands = append(commands, newStatusCommand) }
-
 func newStatusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status --name NAME",

@@ -38,8 +38,7 @@ func (f *fetcher) do(task context.Context, a *attempt) pipeline.Outcome {
 		a.Fields = a.Fields.Int("status", 0).Int("bytes", 0)
 		return pipeline.Outcome{Err: atmost.Final(errors.New("not a valid URL"))}
 	}
-	// A kill is as a broken connection: if that would rule out a retry, so must it.
-	if errors.Is(httplimit.Outcome(task, req, nil, io.ErrUnexpectedEOF), atmost.ErrFinal) {
+	if !httplimit.Idempotent(req) {
 		if err := a.Risk(); err != nil {
 			return pipeline.Outcome{Err: err}
 		}

@@ -223,7 +223,7 @@ func (r *run[T]) attempt(ctx context.Context, e *entry[T]) (struct{}, error) {
 	r.forget(e)
 	e.attempts++
 	buf := buffers.Get().(*record.Fields)
-	a := Attempt[T]{Item: &e.Item, Number: int(e.attempts), Fields: (*buf)[:0], run: r, entry: e}
+	a := Attempt[T]{Item: &e.Item, Fields: (*buf)[:0], run: r, entry: e}
 	start := time.Now()
 	o := r.work.Do(ctx, &a)
 	e.last = &ending{state: results.OK, ms: time.Since(start).Milliseconds(), fields: held{lent: a.Fields}, output: o.Output}

@@ -90,7 +90,6 @@ type Item[T any] struct {
 // An Attempt is one call of Do. It is not valid afterwards.
 type Attempt[T any] struct {
 	*Item[T]
-	Number int           // from 1
 	Fields record.Fields // Do adds what it found, for the record
 
 	run   *run[T]
