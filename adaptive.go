@@ -57,7 +57,8 @@ func StartAt(n int) AdaptiveOption {
 // The default is two minutes of refusals, or a wait of over an hour.
 //
 // New tasks of that key get the same error for the next 10 seconds, or until the
-// wait is over. Then one is tried, and a success makes all well again.
+// wait is over, but for an hour at most. Then they are tried, and a success makes
+// all well again. Refusals end nothing while a task of the key is still running.
 func GiveUpAfter(d time.Duration) AdaptiveOption {
 	return AdaptiveOption{func(a *adaptive) {
 		mustBeAtLeast(1, d, "GiveUpAfter: d")

@@ -406,6 +406,22 @@ func TestAdaptiveGivesUp(t *testing.T) {
 		must(t, l.Do(bg, succeed, atmost.Key("a")))
 		equal(t, "time", time.Since(began), 140*time.Second)
 	})
+	bubble(t, "not again on a downstream that is back with a low limit", func(t *testing.T) {
+		l := atmost.New(8, atmost.Adaptive())
+		s := service{latency: tenth, refuses: always}
+		is(t, s.failures(l, 50)[49], atmost.ErrGaveUp)
+		time.Sleep(10 * time.Second)
+		s.refuses = above(2)
+		s.finishes(t, l, 50)
+	})
+	bubble(t, "not again on one refusal after a long wait", func(t *testing.T) {
+		l := atmost.New(1, atmost.Adaptive(atmost.GiveUpAfter(time.Minute)))
+		s := service{wait: 2 * time.Minute, refuses: always}
+		is(t, s.failures(l, 1)[0], atmost.ErrGaveUp)
+		time.Sleep(s.wait)
+		s.wait, s.refuses = time.Second, func(int, int) bool { return s.refused < 2 }
+		s.finishes(t, l, 1)
+	})
 	bubble(t, "at once on a wait of over an hour", func(t *testing.T) {
 		began := time.Now()
 		s := service{wait: 1<<63 - 1, refuses: always}

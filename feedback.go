@@ -76,7 +76,7 @@ func (l *Limiter) noteAdmitted(t *task) {
 	if now-max(a.activeAt, a.pausedUntil) > longestPause && a.gaveUp == nil {
 		a.refusingSince = 0 // nobody was asking
 	}
-	a.activeAt = now
+	a.activeAt, a.gaveUp = now, nil // but refusingSince stands until something gets through
 	t.departure = a.started(now, t.weight, l.loadOf(t.lane, 0))
 	t.serial, t.reported, t.keptOrder = a.quota.started(), false, 0
 }

@@ -140,6 +140,7 @@ func (l *Limiter) giveUp(k *lane, now instant, wait time.Duration, refusal error
 	reason := fmt.Sprintf("after %v of refusals", l.adaptive.giveUpAfter)
 	if wait > l.adaptive.longestWait {
 		reason = fmt.Sprintf("on being told to wait %v", wait.Round(time.Second))
+		a.refusingSince = 0
 	}
 	a.gaveUp = &gaveUpError{reason, refusal}
 	a.pausedUntil = max(a.pausedUntil, after(now, min(max(wait, longestPause), time.Hour)))
