@@ -430,6 +430,25 @@ func TestAdaptiveGivesUp(t *testing.T) {
 		inRange(t, "time", time.Since(began), 0, time.Second)
 		equal(t, "names the wait", strings.Contains(failed[99].Error(), "told to wait"), true)
 	})
+	for _, items := range []int{1, 50} {
+		bubble(t, fmt.Sprint("on ", items, " under a slow Rate"), func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(bg, 15*time.Minute)
+			defer cancel()
+			s := service{wait: time.Second, refuses: always}
+			_, err := atmost.Map(ctx, atmost.New(8, atmost.Adaptive(), atmost.Rate(1, time.Minute)), upTo(items), s.call)
+			is(t, err, atmost.ErrGaveUp)
+		})
+	}
+	bubble(t, "not for time in which nobody asked, or could", func(t *testing.T) {
+		l := atmost.New(1, atmost.Adaptive(atmost.GiveUpAfter(5*time.Second)))
+		is(t, l.Do(bg, func(context.Context) error { return atmost.Final(atmost.Throttled(errBoom, 0)) }), errBoom)
+		time.Sleep(time.Minute)
+		s := service{}
+		s.refuses = func(int, int) bool { return s.refused < 2 }
+		s.finishes(t, l, 1)
+		s.refused = 0
+		s.finishes(t, atmost.New(1, atmost.Adaptive(), atmost.Rate(1, time.Hour)), 1)
+	})
 	bubble(t, "not on a shorter one", func(t *testing.T) {
 		began := time.Now()
 		s := service{latency: tenth, wait: 59 * time.Minute, refuses: func(int, int) bool { return time.Since(began) < time.Minute }}

@@ -41,8 +41,11 @@ func (l *Limiter) learnerOf(k *lane, now instant) *learner {
 	return k.learner
 }
 
+// silence returns how long the lane has been neither active nor paused.
+func (a *learner) silence(now instant) time.Duration { return now - max(a.activeAt, a.pausedUntil) }
+
 func (a *learner) expired(now instant) bool {
-	return a.quota.open == 0 && now-max(a.activeAt, a.pausedUntil) >= memory && now >= a.quota.resetAt
+	return a.quota.open == 0 && a.silence(now) >= memory && now >= a.quota.resetAt
 }
 
 // feedbackHold says why k must not start t yet, and until when. With no time,
@@ -53,6 +56,9 @@ func (l *Limiter) feedbackHold(k *lane, t *task) (Reason, instant) {
 	case l.adaptive != nil:
 		now := l.now()
 		a := l.learnerOf(k, now)
+		if a.silence(now) > longestPause && k.tasks.len == 1 && t.history == nil && a.gaveUp == nil {
+			a.refusingSince = 0 // nobody was asking
+		}
 		if reason, until := a.hold(now, k.used, t.weight); reason != NotHeld {
 			return reason, until
 		}
@@ -73,8 +79,9 @@ func (l *Limiter) noteAdmitted(t *task) {
 		return
 	}
 	a, now := t.lane.learner, l.now()
-	if now-max(a.activeAt, a.pausedUntil) > longestPause && a.gaveUp == nil {
-		a.refusingSince = 0 // nobody was asking
+	if a.refusingSince != 0 && a.gaveUp == nil {
+		// A long wait for a slot or the rate says little about the downstream.
+		a.refusingSince += max(a.silence(now)-longestPause, 0)
 	}
 	a.activeAt, a.gaveUp = now, nil // but refusingSince stands until something gets through
 	t.departure = a.started(now, t.weight, l.loadOf(t.lane, 0))
