@@ -507,6 +507,20 @@ func TestQuota(t *testing.T) {
 		must(t, l.Do(bg, func(ctx context.Context) error { atmost.Quota(ctx, 0, 24*time.Hour); return nil }))
 		is(t, l.Do(bg, succeed), atmost.ErrGaveUp)
 	})
+	for name, last := range map[string]func(context.Context) error{
+		"says so":     func(ctx context.Context) error { atmost.Quota(ctx, 0, 24*time.Hour); return nil },
+		"is not told": succeed,
+	} {
+		bubble(t, "that runs out for a day, and the last task "+name, func(t *testing.T) {
+			l, began := atmost.New(6, atmost.Adaptive()), time.Now()
+			must(t, l.Do(bg, func(ctx context.Context) error { atmost.Quota(ctx, 1, 24*time.Hour); return nil }))
+			must(t, l.Do(bg, last))
+			is(t, l.Do(bg, succeed), atmost.ErrGaveUp)
+			time.Sleep(time.Hour)
+			must(t, l.Do(bg, succeed))
+			equal(t, "time", time.Since(began), time.Hour)
+		})
+	}
 	bubble(t, "outside a task", func(t *testing.T) {
 		l := atmost.New(6, atmost.Adaptive())
 		var ended context.Context

@@ -114,6 +114,7 @@ func (l *Limiter) noteEnded(t *task, o *outcome) (free bool) {
 	a.activeAt = now
 	if !t.reported {
 		a.quota.unreported(now, t.serial)
+		l.giveUpOnQuota(k, now)
 	}
 	switch {
 	case o.throttle != nil:
@@ -140,11 +141,11 @@ func (l *Limiter) noteQuota(h *holder, remaining int, reset time.Duration) {
 			l.pauseLane(k, reset)
 		}
 	case t.reported:
-	case remaining == 0 && reset > l.adaptive.longestWait:
-		l.giveUp(k, l.now(), reset, nil)
 	default:
+		now := l.now()
 		t.reported = true
-		k.learner.quota.reported(l.now(), t.serial, remaining, reset)
+		k.learner.quota.reported(now, t.serial, remaining, reset)
+		l.giveUpOnQuota(k, now)
 		l.review(k)
 	}
 }

@@ -153,6 +153,15 @@ func (l *Limiter) giveUp(k *lane, now instant, wait time.Duration, refusal error
 	})
 }
 
+// giveUpOnQuota gives up if k's quota is spent for longer than tasks may wait.
+func (l *Limiter) giveUpOnQuota(k *lane, now instant) {
+	a, q := k.learner, &k.learner.quota
+	if wait := q.resetAt - now; q.remaining == 0 && wait > l.adaptive.longestWait && q.resetAt > a.pausedUntil {
+		l.giveUp(k, now, wait, nil)
+		q.resetAt = a.pausedUntil // or the tasks that come after that would wait out the rest
+	}
+}
+
 // givenUp returns the error for a new task whose key has been given up on.
 func (l *Limiter) givenUp(t *task) error {
 	if l.adaptive == nil {
