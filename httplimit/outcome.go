@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"net"
 	"net/http"
@@ -76,7 +77,7 @@ func answer(ctx context.Context, req *http.Request, resp *http.Response) (time.D
 	var err error = &StatusError{resp.StatusCode}
 	if refused || retry && wait > 0 {
 		// A little more than was asked, so that clients do not return together.
-		err = atmost.Throttled(err, wait+rand.N(min(wait/100, time.Second)+1))
+		err = atmost.Throttled(err, wait+rand.N(min(wait/100, time.Second, math.MaxInt64-wait)+1))
 	}
 	if !retry {
 		err = atmost.Final(err)

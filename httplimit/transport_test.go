@@ -283,12 +283,15 @@ func TestTransportReturnsTheLastResponseIntact(t *testing.T) {
 			equal(s.T, "response", s.get(home), "429 slow down")
 		})
 	}
-	eachProtocol(t, "on giving up", func(s *site) {
-		s.refuseFirst(1000, 503, "99999999999999")
-		equal(s.T, "response", s.get(home), "503 slow down")
-		_, err := s.open(s.Context(), http.MethodGet, home, nil) //nolint:bodyclose // there is none
-		equal(s.T, "the next gave up", errors.Is(err, atmost.ErrGaveUp), true)
-	})
+	for _, never := range []string{"99999999999999", "Fri, 31 Dec 9999 23:59:59 GMT"} {
+		eachProtocol(t, "on giving up at "+never, func(s *site) {
+			s.refuseFirst(1000, 503, never)
+			equal(s.T, "response", s.get(home), "503 slow down")
+			equal(s.T, "attempts", s.requests.Load(), 1)
+			_, err := s.open(s.Context(), http.MethodGet, home, nil) //nolint:bodyclose // there is none
+			equal(s.T, "the next gave up", errors.Is(err, atmost.ErrGaveUp), true)
+		})
+	}
 	eachProtocol(t, "but not after cancellation", func(s *site) {
 		s.refuseFirst(1000, 429, "60")
 		ctx, cancel := context.WithCancel(s.Context())
