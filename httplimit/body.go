@@ -2,37 +2,64 @@ package httplimit
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"net/http"
+	"time"
 
 	"github.com/atmost/atmost"
 )
 
-// maxDetached is the longest body that is kept while its request waits for
-// another attempt. A response with a longer one goes to the caller.
-const maxDetached = 1 << 20
+// A body is kept while its request waits for another attempt. A response whose
+// body is longer or slower than this goes to the caller instead.
+const (
+	maxDetached   = 1 << 20
+	detachTimeout = 5 * time.Second
+)
 
 // detach reads resp's body into memory, which frees its connection for reuse, and
 // reports whether that was all of it. Either way the body reads as it would have.
 func detach(resp *http.Response) bool {
-	body := resp.Body
-	start, err := io.ReadAll(io.LimitReader(body, maxDetached+1))
-	if len(start) > maxDetached {
-		resp.Body = struct {
-			io.Reader
-			io.Closer
-		}{io.MultiReader(bytes.NewReader(start), body), body}
+	if resp.Body == http.NoBody {
+		return true
+	}
+	b := &prefetchedBody{Closer: resp.Body, ready: make(chan struct{})}
+	go b.prefetch(resp.Body)
+	resp.Body = b
+	select {
+	case <-b.ready:
+		if b.whole {
+			_ = b.Close()
+			resp.Body = io.NopCloser(b.content)
+		}
+		return b.whole
+	case <-time.After(detachTimeout):
 		return false
 	}
-	_ = body.Close()
-	var kept io.Reader = bytes.NewReader(start)
-	if err != nil {
-		kept = io.MultiReader(kept, failedReader{err})
+}
+
+// A prefetchedBody is one whose start is being read ahead. Closing it ends that.
+type prefetchedBody struct {
+	io.Closer
+	ready   chan struct{} // closed once the rest is set
+	content io.Reader
+	whole   bool // content is all in memory
+}
+
+func (b *prefetchedBody) prefetch(body io.Reader) {
+	defer close(b.ready)
+	start, err := io.ReadAll(io.LimitReader(body, maxDetached+1))
+	if b.whole = len(start) <= maxDetached; b.whole || err != nil {
+		body = failedReader{cmp.Or(err, io.EOF)}
 	}
-	resp.Body = io.NopCloser(kept)
-	return true
+	b.content = io.MultiReader(bytes.NewReader(start), body)
+}
+
+func (b *prefetchedBody) Read(p []byte) (int, error) {
+	<-b.ready
+	return b.content.Read(p)
 }
 
 type failedReader struct{ err error }

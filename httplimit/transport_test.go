@@ -307,6 +307,27 @@ func TestTransportReturnsTheLastResponseIntact(t *testing.T) {
 		}
 		equal(s.T, "whole", s.get(home) == "429 "+long, true)
 	})
+	for name, want := range map[string]string{"read": "503 start end", "closed": ""} {
+		eachProtocol(t, "if its body stalls, to be "+name, func(s *site) {
+			s.handler = func(w http.ResponseWriter, _ *http.Request) {
+				w.WriteHeader(http.StatusServiceUnavailable)
+				_, _ = io.WriteString(w, "start")
+				w.(http.Flusher).Flush()
+				time.Sleep(time.Minute)
+				_, _ = io.WriteString(w, " end")
+			}
+			if want != "" {
+				equal(s.T, "response", s.get(home), want)
+				equal(s.T, "attempts", s.requests.Load(), 1)
+				return
+			}
+			began := time.Now()
+			resp, err := s.open(s.Context(), http.MethodGet, home, nil)
+			must(s.T, err)
+			must(s.T, resp.Body.Close())
+			equal(s.T, "time", time.Since(began), 5*time.Second)
+		})
+	}
 	eachProtocol(t, "with the error that cut it short", func(s *site) {
 		s.handler = func(w http.ResponseWriter, _ *http.Request) {
 			w.WriteHeader(http.StatusBadGateway)
