@@ -51,6 +51,9 @@ const (
 	defaultRetries = 3
 )
 
+// originalDefault is the base of a Transport that has itself been made the default.
+var originalDefault = http.DefaultTransport
+
 func (t *Transport) init() {
 	if t.limiter = t.Limiter; t.limiter == nil {
 		t.limiter = atmost.New(defaultLimit, atmost.Adaptive())
@@ -58,7 +61,10 @@ func (t *Transport) init() {
 	if t.base = t.Base; t.base == nil {
 		t.base = http.DefaultTransport
 	}
-	if standard, ok := t.base.(*http.Transport); ok && t.base == http.DefaultTransport {
+	if t.base == t {
+		t.base = originalDefault
+	}
+	if standard, ok := t.base.(*http.Transport); ok && (t.base == http.DefaultTransport || t.base == originalDefault) {
 		standard = standard.Clone()
 		standard.MaxIdleConnsPerHost = max(t.limiter.Stats().Limit, standard.MaxIdleConnsPerHost)
 		if standard.MaxIdleConns > 0 {

@@ -511,6 +511,17 @@ func TestASwitchedProtocolStaysWritable(t *testing.T) {
 	equal(t, "echo", echo, "ping\n")
 }
 
+func TestATransportCanBeTheDefault(t *testing.T) {
+	server := httptest.NewServer(http.NotFoundHandler())
+	defer server.Close()
+	defer func(old http.RoundTripper) { http.DefaultTransport = old }(http.DefaultTransport)
+	http.DefaultTransport = &Transport{}
+	resp, err := (&http.Client{Timeout: 10 * time.Second}).Get(server.URL)
+	must(t, err)
+	defer resp.Body.Close()
+	equal(t, "status", resp.StatusCode, http.StatusNotFound)
+}
+
 // The standard transport would keep two of the connections and redial the rest.
 func TestTheDefaultBaseKeepsItsConnectionsAndHTTP2(t *testing.T) {
 	for _, http2 := range []bool{false, true} {
