@@ -59,7 +59,9 @@ func (h Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err == nil {
 		defer slot.Release()
 		if inTime() {
-			h.Next.ServeHTTP(w, r.WithContext(slot.Context()))
+			admitted := r.WithContext(slot.Context())
+			defer removeUploads(admitted, r)
+			h.Next.ServeHTTP(w, admitted)
 			return
 		}
 	} else if !overloaded(ctx, err) {
@@ -70,6 +72,14 @@ func (h Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Retry-After", "1")
 	w.Header().Set("X-Should-Retry", "true")
 	http.Error(w, "The server is busy. Try again shortly.", http.StatusServiceUnavailable)
+}
+
+// removeUploads deletes the files of a form that was parsed from a copy of a
+// request. The server does so only for the original.
+func removeUploads(copied, original *http.Request) {
+	if form := copied.MultipartForm; form != nil && form != original.MultipartForm {
+		_ = form.RemoveAll()
+	}
 }
 
 // overloaded tells a lack of room from options that can never be admitted.

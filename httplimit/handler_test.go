@@ -84,6 +84,25 @@ func TestHandlerFreesTheSlotOnAPanic(t *testing.T) {
 	serve(Handler{Limiter: l, Next: http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })}, "/")
 }
 
+func TestHandlerLeavesNoUploadOnDisk(t *testing.T) {
+	dir := t.TempDir()
+	t.Setenv("TMPDIR", dir)
+	eachProtocol(t, "upload", func(s *site) {
+		s.handler = Handler{Limiter: atmost.New(1), Next: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			equal(s.T, "parsing", r.ParseMultipartForm(1), nil)
+		})}.ServeHTTP
+		req := request("POST", "Content-Type:multipart/form-data; boundary=b")
+		req.Body = io.NopCloser(strings.NewReader("--b\r\nContent-Disposition: form-data; name=f; filename=f\r\n\r\nupload\r\n--b--\r\n"))
+		resp, err := s.client.Do(req)
+		must(s.T, err)
+		must(s.T, resp.Body.Close())
+		synctest.Wait()
+		left, err := os.ReadDir(dir)
+		must(s.T, err)
+		equal(s.T, "files left", len(left), 0)
+	})
+}
+
 func TestPostsThroughAHandlerAreAppliedOnce(t *testing.T) {
 	eachProtocol(t, "limit 2", func(s *site) {
 		var applied atomic.Int64
