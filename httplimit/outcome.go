@@ -41,7 +41,7 @@ const statusOverloaded = 529
 func Outcome(ctx context.Context, req *http.Request, resp *http.Response, err error) error {
 	if err == nil {
 		_, err = answer(ctx, req, resp)
-	} else if hopeless(req, err) || !Idempotent(req) && !unsent(req, err) {
+	} else if hopeless(req, err) || !Idempotent(req) && !unsent(err) {
 		err = atmost.Final(err)
 	}
 	return err
@@ -111,13 +111,11 @@ func Idempotent(req *http.Request) bool {
 	return get(req.Header, "Idempotency-Key") != "" || get(req.Header, "X-Idempotency-Key") != ""
 }
 
-// unsent reports whether err shows that no connection was made for req.
-func unsent(req *http.Request, err error) bool {
-	// A Client names the URL that failed, which is another after a redirect.
-	if failed, ok := errors.AsType[*url.Error](err); ok {
-		if u, err := url.Parse(failed.URL); err != nil || u.Host != req.URL.Host || u.RequestURI() != req.URL.RequestURI() {
-			return false
-		}
+// unsent reports whether err shows that no connection was made.
+func unsent(err error) bool {
+	// A Client's error may be that of a redirect, even to the same URL.
+	if _, ok := errors.AsType[*url.Error](err); ok {
+		return false
 	}
 	op, ok := errors.AsType[*net.OpError](err)
 	return ok && (op.Op == "dial" || op.Op == "proxyconnect")

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"strings"
 	"testing"
@@ -175,6 +176,21 @@ func TestAPostIsNotRepeatedForARefusalOfItsRedirect(t *testing.T) {
 	equal(t, "outcome", kindOf(Outcome(t.Context(), request("POST", ""), resp, nil)), "throttled, final")
 }
 
+func TestAPostIsNotRepeatedWhenItsRedirectCannotConnect(t *testing.T) {
+	server := httptest.NewUnstartedServer(nil)
+	defer server.Close()
+	server.Config.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_ = server.Listener.Close()
+		w.Header().Set("Connection", "close")
+		http.Redirect(w, r, r.URL.Path, http.StatusSeeOther)
+	})
+	server.Start()
+	req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, server.URL+"/orders", nil)
+	must(t, err)
+	_, err = server.Client().Do(req) //nolint:bodyclose // there is none
+	equal(t, "outcome", kindOf(Outcome(t.Context(), req, nil, err)), "final")
+}
+
 func TestOutcomeOfAnError(t *testing.T) {
 	dial := &net.OpError{Op: "dial", Err: errors.New("connection refused")}
 	for _, c := range []struct {
@@ -182,8 +198,6 @@ func TestOutcomeOfAnError(t *testing.T) {
 		get, post string
 	}{
 		{dial, "retry", "retry"},
-		{&url.Error{URL: "http://a.test/", Err: dial}, "retry", "retry"},
-		{&url.Error{URL: "http://redirected.test/", Err: dial}, "retry", "final"},
 		{&net.OpError{Op: "read", Err: errors.New("connection reset")}, "retry", "final"},
 		{io.ErrUnexpectedEOF, "retry", "final"},
 		{context.DeadlineExceeded, "retry", "final"},
