@@ -100,6 +100,7 @@ var listCases = []struct{ name, file, text, column, want string }{
 	{name: "unquoted commas, last cell empty", text: "URL,Note\n$A,1,\n$B,y\n$C,\n", want: "!cut $B $C"},
 	{name: "every row ends with a separator", text: "URL,Note\n$A,x,\n$B,y,\n", want: "$A $B"},
 	{name: "spare separators", text: "URL,Note\n$A,,,\n$B,y\n$C,z\n", want: "$A $B $C"},
+	{name: "no header, a fuller row without a URL", text: "a,$A,\nb,tbd,note\nz,$B,\n", want: "$A !not $B"},
 	{name: "long line", text: "$A\n" + strings.Repeat("x", MaxLine+1) + "\n$B\n", want: "$A !longer $B"},
 }
 

@@ -112,7 +112,8 @@ func (t *table) takeHeader(column string) (named bool) {
 		heads := c >= 0 && (next < 0 && linked == 0 || slices.ContainsFunc(below, func(r row) bool { return isURL(r.cell(c)) }))
 		gapless := !slices.Contains(r.cells[1:r.filled()], "")
 		fits := linked == 0 || next >= 0 && len(below[next].cells) == len(r.cells)
-		if heads && !named || r.filled() > widest && fits && (heads || gapless && !named) {
+		amidData := next >= 0 && t.followsData(i, slices.IndexFunc(below[next].cells, hasScheme))
+		if heads && !named || r.filled() > widest && fits && (heads || gapless && !named && !amidData) {
 			at, named, widest = i, heads && len(r.cells) > 1, max(widest, r.filled())
 		}
 	}
@@ -122,15 +123,20 @@ func (t *table) takeHeader(column string) (named bool) {
 	// Sorting a file moves its header down, so like rows right above it are data.
 	t.header, t.skip = t.rows[at], t.rows[at].lastLine()
 	first, c := at, slices.IndexFunc(t.header.cells, names)
-	for ; first > 0 && c >= 0; first-- {
-		above := t.rows[first-1]
-		if above.lastLine()+1 < t.rows[first].Number || len(above.cells) != len(t.header.cells) || !hasScheme(above.cell(c)) {
-			break
-		}
-		t.skip = above.Number - 1
+	for ; t.followsData(first, c); first-- {
+		t.skip = t.rows[first-1].Number - 1
 	}
 	t.rows = slices.Concat(t.rows[first:at], t.rows[at+1:])
 	return named
+}
+
+// followsData reports whether the row right above row i is as wide, and has a URL in column.
+func (t *table) followsData(i, column int) bool {
+	if i == 0 || column < 0 {
+		return false
+	}
+	above, r := t.rows[i-1], t.rows[i]
+	return above.lastLine()+1 == r.Number && len(above.cells) == len(r.cells) && hasScheme(above.cell(column))
 }
 
 func (r row) lastLine() int { return r.Number + strings.Count(r.Text, "\n") }
