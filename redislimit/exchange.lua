@@ -36,21 +36,45 @@ local function close(run)
   delete(run)
 end
 
--- expel removes members. Only after a fault do they have runs to search for.
-local function expel(members)
-  local doomed, cursor = {}, nil
-  for _, member in ipairs(members) do
-    doomed[fieldOf[member]] = true
-    if member.runs > 0 then cursor = '0' end
-  end
-  while cursor do
+-- scanRuns visits the saved runs of a set of members, or of all, at least once each.
+local function scanRuns(members, visit)
+  local cursor = '0'
+  repeat
     local page = redis.call('HSCAN', KEY, cursor, 'MATCH', 'r*', 'COUNT', 1000)
     for i = 1, #page[2], 2 do
-      local run = doomed['m' .. string.match(page[2][i], 'r(.*):')] and get(page[2][i])
-      if run then close(run) end
+      local run = (not members or members['m' .. string.match(page[2][i], 'r(.*):')]) and get(page[2][i])
+      if run then visit(run) end
     end
-    cursor = page[1] ~= '0' and page[1]
+    cursor = page[1]
+  until cursor == '0'
+end
+
+-- regate applies a per-key limit that has changed to the runs that came before it.
+local function regate()
+  local keyed = {}
+  scanRuns(nil, function(run)
+    if run.key == '' then return end
+    keyed[#keyed + 1] = run
+    if not run.gated then
+      local gate = gateOf(run)
+      run.gated, gate.used = true, gate.used + (run.cleared - run.released) * run.weight
+    end
+  end)
+  for _, run in ipairs(keyed) do
+    local gate = gateOf(run)
+    if run.granted < run.cleared and gate.used > (state.perKey or math.huge) then
+      run.cleared, gate.used = run.granted, gate.used - (run.cleared - run.granted) * run.weight
+      tell(get(run.member), run)
+    end
+    update(run, run.released, run.granted, run.asked)
   end
+end
+
+-- expel removes members. Only after a fault do they have runs to search for.
+local function expel(members)
+  local doomed = {}
+  for _, member in ipairs(members) do doomed[fieldOf[member]] = member.runs > 0 or nil end
+  if next(doomed) then scanRuns(doomed, close) end
   for _, member in ipairs(members) do
     enlist(state, MEMBERS, member, false)
     countTerms(member, -1)
@@ -141,6 +165,7 @@ local function persist()
   end
 end
 
+local perKeyBefore = state.perKey
 if state.sweepAt <= now then sweep() end
 
 local me = get(id)
@@ -157,6 +182,8 @@ elseif not repeated and not (me and me.born == born and me.seq >= base) then
   if not leaving then return redis.error_reply('UNKNOWN the lease is not here') end
   me = me or join()
 end
+
+if state.perKey ~= perKeyBefore and not (joining and alone(MEMBERS, me)) then regate() end
 
 me.seq, me.ends, me.backlog, me.deaf = seq, now + lease, backlog, nil
 state.sweepAt, state.leasedUntil = min(state.sweepAt, me.ends), max(state.leasedUntil, me.ends)
@@ -179,8 +206,9 @@ enlist(state, LINE, me, me.queue)
 
 local reply
 if leaving then
-  reply = newsFor(me, -1)
+  reply, perKeyBefore = newsFor(me, -1), state.perKey
   expel({me})
+  if state.perKey ~= perKeyBefore and state.members then regate() end
   if not state.members then state.setLimit, state.setAt = nil, 0 end
 end
 

@@ -289,6 +289,39 @@ func TestTheStrictestLimitsWinWhileTheirProcessHasWork(t *testing.T) {
 	equal(t, "limits", fmt.Sprint(f.status().Limits), "{5 0 [{99 1m0s}]}")
 }
 
+func TestANewPerKeyLimitCountsTasksThatCameBeforeIt(t *testing.T) {
+	f := newFleet(t, longLease)
+	lax, strict := f.limiter(3), f.limiter(3, atmost.PerKey(1))
+	first := hold(t, lax, atmost.Key("x"))
+	other := hold(t, strict, atmost.Key("y"))
+	second := ask(t, lax, atmost.Key("x"))
+	second.stillWaits()
+	is(t, strict.Do(patient(t), succeed, atmost.Key("x"), atmost.NoWait()), atmost.ErrBusy)
+	first.Release()
+	second.get().Release()
+	other.Release()
+	f.finish(lax, strict)
+}
+
+func TestALowerPerKeyLimitHoldsBackTasksThatAreInLine(t *testing.T) {
+	f := newFleet(t, longLease)
+	lax, filler := f.limiter(2, atmost.PerKey(2)), f.limiter(2)
+	first, filling := hold(t, lax, atmost.Key("x")), hold(t, filler)
+	second := ask(t, lax, atmost.Key("x"))
+	f.awaitListeners(1)
+	strict := f.limiter(2, atmost.PerKey(1))
+	other := ask(t, strict, atmost.Key("y"))
+	f.awaitListeners(2)
+	filling.Release()
+	slot := other.get()
+	second.stillWaits()
+
+	slot.Release() // and the lower limit goes with its process
+	second.get().Release()
+	first.Release()
+	f.finish(lax, filler, strict)
+}
+
 func TestATaskHeavierThanAnothersLimitRunsAlone(t *testing.T) {
 	f := newFleet(t, longLease)
 	strict := f.limiter(1)
@@ -503,6 +536,28 @@ func TestRandomMixesKeepTheLimitsAndLeaveNothing(t *testing.T) {
 				limiters = append(limiters, f.limiter(m.limit, slices.Clone(opts)...))
 			}
 			m.run(t, limiters, 60)
+			f.awaitEmpty()
+		})
+	}
+}
+
+func TestRandomMixesWhileAStricterPerKeyLimitComesAndGoes(t *testing.T) {
+	t.Parallel()
+	for perKey, opts := range map[int][]atmost.Option{3: {atmost.PerKey(3)}, 5: nil} {
+		t.Run(fmt.Sprint(perKey, " per key"), func(t *testing.T) {
+			f := newFleet(t, longLease)
+			m := &mix{seed: 1, limit: 5, perKey: perKey}
+			strict := f.limiter(m.limit, atmost.PerKey(1))
+			ctx, cancel := context.WithCancel(bg)
+			var visits sync.WaitGroup
+			visits.Go(func() {
+				for strict.Do(ctx, succeed, atmost.Key("k")) == nil && strict.Wait(ctx) == nil {
+					time.Sleep(2 * time.Millisecond)
+				}
+			})
+			m.run(t, []*atmost.Limiter{f.limiter(m.limit, opts...), f.limiter(m.limit, opts...)}, 60)
+			cancel()
+			visits.Wait()
 			f.awaitEmpty()
 		})
 	}
