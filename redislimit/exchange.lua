@@ -82,6 +82,11 @@ local function expel(members)
   end
 end
 
+-- A rate or a pause may keep the hash long after the last member has gone.
+local function forgetSetLimit()
+  if not state.members then state.setLimit, state.setAt = nil, 0 end
+end
+
 local function sweep()
   local expired = {}
   state.sweepAt = now + lease
@@ -93,6 +98,7 @@ local function sweep()
     end
   end
   expel(expired)
+  forgetSetLimit()
 end
 
 -- forbidden names a command that an ACL would refuse only after others had written.
@@ -209,7 +215,7 @@ if leaving then
   reply, perKeyBefore = newsFor(me, -1), state.perKey
   expel({me})
   if state.perKey ~= perKeyBefore and state.members then regate() end
-  if not state.members then state.setLimit, state.setAt = nil, 0 end
+  forgetSetLimit()
 end
 
 local freed = heldBefore - me.held

@@ -17,6 +17,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/atmost/atmost"
+	"github.com/atmost/atmost/internal/redistest"
 	"github.com/atmost/atmost/redislimit"
 )
 
@@ -364,6 +365,18 @@ func TestSetLimitChangesItForAllAndDoesNotRevert(t *testing.T) {
 
 	hold(t, b)
 	equal(t, "the limit after an idle spell", f.status().Limit, 2)
+}
+
+func TestSetLimitEndsWithAProcessThatDied(t *testing.T) {
+	f := newFleet(t, shortLease)
+	l, proxy := f.proxied(1)
+	hold(t, l, atmost.Key("x")).Done(atmost.Throttled(nil, time.Hour)) // which keeps the hash
+	l.SetLimit(2)
+	hold(t, l)
+	proxy.Set(func(redistest.Packet) redistest.Fate { return redistest.Cut })
+	f.await(0, 0)
+	hold(t, f.limiter(8))
+	equal(t, "the limit", f.status().Limit, 8)
 }
 
 // unpack fails near 8,000 items.
