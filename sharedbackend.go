@@ -12,7 +12,8 @@ import (
 // those who write one.
 type Backend interface {
 	// Join enrols one limiter, without I/O. The member calls wake, with no lock
-	// held, whenever it has something for Receive.
+	// held, whenever it has something for Receive, and after each failed attempt
+	// to reach the store.
 	Join(limits Limits, wake func()) Member
 }
 
