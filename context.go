@@ -19,7 +19,7 @@ type binding struct {
 	first    [1]taskContext
 }
 
-const contextsPerAllocation = 256
+const contextsPerAllocation = 511 // and the allocator's header make 4 KB
 
 func newBinding(ctx context.Context, h *holder) *binding {
 	b := &binding{Context: ctx, holder: h}
@@ -33,7 +33,7 @@ func (h *holder) bind(ctx context.Context) {
 		ctx = &scope{t.scope, ctx}
 	}
 	b := newBinding(ctx, h)
-	h.binding, h.unused, h.made = b, b.first[:], 1
+	h.binding, h.contexts, h.handedOut = b, b.first[:], 0
 }
 
 // workerContext returns the context for the task that a worker has picked up.
@@ -49,15 +49,21 @@ func (h *holder) workerContext() *taskContext {
 
 // nextContext returns a new identity under the current binding.
 func (h *holder) nextContext() *taskContext {
-	if len(h.unused) == 0 {
-		h.unused = make([]taskContext, min(8*h.made, contextsPerAllocation))
-		h.made = len(h.unused)
+	if h.handedOut == len(h.contexts) {
+		h.makeContexts()
 	}
-	c := &h.unused[0]
-	h.unused = h.unused[1:]
-	c.binding = h.binding
+	c := &h.contexts[h.handedOut]
+	h.handedOut++
 	h.current.Store(c)
 	return c
+}
+
+func (h *holder) makeContexts() {
+	contexts := make([]taskContext, min(8*len(h.contexts), contextsPerAllocation))
+	for i := range contexts {
+		contexts[i].binding = h.binding
+	}
+	h.contexts, h.handedOut = contexts, 0
 }
 
 // innermost is the context key for the nearest task of any limiter.

@@ -130,6 +130,9 @@ func (l *Limiter) openWindow() {
 	}
 	if size > 1 {
 		l.window = &window{chunk: c, jobs: jobs, size: int64(min(size, largeChunk)), first: t.index - t.ahead.len, ctx: t.ctx}
+		if s, ok := t.ctx.(*scope); ok {
+			l.window.ctx = s.Context // one call fewer for each job
+		}
 		if size >= briskSample {
 			l.window.opened = l.now()
 		}

@@ -10,10 +10,10 @@ type holder struct {
 
 	// current identifies the task. A context that outlives its task is thereby
 	// told from a live one, and cannot yield the slot of the next.
-	current atomic.Pointer[taskContext]
-	unused  []taskContext
-	binding *binding
-	made    int // contexts made for binding
+	current   atomic.Pointer[taskContext]
+	binding   *binding
+	contexts  []taskContext // of binding
+	handedOut int
 
 	yields  int   // calls of Yield whose function is running
 	yielded bool  // the task's slots are given up
@@ -36,7 +36,7 @@ func (l *Limiter) newHolder() *holder {
 
 func (l *Limiter) recycleHolder(h *holder) {
 	if h.binding != nil || h.queued != nil || h.record != nil {
-		h.ticket, h.binding, h.unused, h.queued = ticket{}, nil, nil, nil
+		h.ticket, h.binding, h.contexts, h.queued = ticket{}, nil, nil, nil
 	}
 	h.depth = 0
 	if h.next = l.spareHolders; h.next != nil || h.answer != nil {
