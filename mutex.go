@@ -27,7 +27,7 @@ func (m *mutex) Lock() {
 
 func (m *mutex) lockSlowly() {
 	if m.sleepers.Load() < crowd {
-		for n := 3000; n <= 12000; n *= 2 { // some 10 µs in all
+		for n := 2000; n <= 16000; n *= 2 { // some 10 µs in all
 			spin(n)
 			for range 16 {
 				if m.TryLock() {
