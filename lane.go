@@ -12,6 +12,7 @@ type lane struct {
 	tasks line[task]
 	place place[lane] // in the limiter's ready or held
 	pace
+	parked     int     // claims that a Shared store holds back for this key
 	storePause instant // the end of a pause that a Shared store has reported, or 0
 
 	key  string
@@ -70,7 +71,7 @@ func (l *Limiter) review(k *lane) {
 
 // holdOn says why k cannot start t, and until when if time alone will change that.
 func (l *Limiter) holdOn(k *lane, t *task) (Reason, instant) {
-	if l.perKey > 0 && k.key != "" && t.weight > l.perKey-k.used {
+	if l.perKey > 0 && k.key != "" && t.weight > l.perKey-k.used || k.parked >= l.limit {
 		return HeldByKey, 0
 	}
 	if k.storePause != 0 && !t.resumes && k.storePause > l.now() {

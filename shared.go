@@ -110,6 +110,7 @@ func (l *Limiter) endClaim(t *task) {
 	l.claiming--
 	if t.parked {
 		t.parked = false
+		t.lane.parked--
 		l.used += t.weight
 	}
 }
@@ -181,6 +182,8 @@ func (l *Limiter) hear() {
 		if t := l.leases.m[id]; t != nil && t.state == claiming && !t.parked {
 			t.parked = true
 			l.used -= t.weight
+			t.lane.parked++
+			l.review(t.lane)
 		}
 	}
 	l.startGranted(r.Granted)
@@ -211,6 +214,7 @@ func (l *Limiter) startGranted(ids []uint64) {
 				overtaken = append(overtaken, t.lane)
 			}
 		}
+		l.review(t.lane)
 		t.departure.at = l.now() // the wait for the store is not the downstream's latency
 		l.start(t)
 	}

@@ -323,6 +323,19 @@ func TestALowerPerKeyLimitHoldsBackTasksThatAreInLine(t *testing.T) {
 	f.finish(lax, filler, strict)
 }
 
+func TestAnothersPerKeyLimitDoesNotLiftMaxWaiting(t *testing.T) {
+	f := newFleet(t, longLease)
+	lax, strict := f.limiter(2, atmost.MaxWaiting(10, atmost.Reject)), f.limiter(2, atmost.PerKey(1))
+	slot := hold(t, strict, atmost.Key("x"))
+	for range 100 {
+		_ = lax.Go(bg, func(context.Context) {}, atmost.Key("x"))
+		time.Sleep(time.Millisecond)
+	}
+	atMost(t, "waiting tasks", lax.Stats().Waiting, 10)
+	slot.Release()
+	f.finish(lax, strict)
+}
+
 func TestATaskHeavierThanAnothersLimitRunsAlone(t *testing.T) {
 	f := newFleet(t, longLease)
 	strict := f.limiter(1)
