@@ -175,9 +175,6 @@ func (l *Limiter) hear() {
 			l.fail(t, f.Err)
 		}
 	}
-	if r.Outage != nil {
-		l.failCancelledResumes(r.Outage)
-	}
 	for _, id := range r.Parked {
 		if t := l.leases.m[id]; t != nil && t.state == claiming && !t.parked {
 			t.parked = true
@@ -251,16 +248,6 @@ func (l *Limiter) fail(t *task, err error) {
 		l.start(t)
 	default:
 		l.drop(t, err)
-	}
-}
-
-// failCancelledResumes lets cancelled tasks out of Yield, which would otherwise
-// keep them for as long as the store is down.
-func (l *Limiter) failCancelledResumes(outage error) {
-	for _, t := range l.leases.m {
-		if t.resumes && t.holder.record.scope.Err() != nil {
-			l.fail(t, outage)
-		}
 	}
 }
 

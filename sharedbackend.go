@@ -12,8 +12,7 @@ import (
 // those who write one.
 type Backend interface {
 	// Join enrols one limiter, without I/O. The member calls wake, with no lock
-	// held, whenever it has something for Receive, and after each failed attempt
-	// to reach the store.
+	// held, whenever it has something for Receive.
 	Join(limits Limits, wake func()) Member
 }
 

@@ -109,28 +109,6 @@ func TestNothingStartsWhileTheServerIsDown(t *testing.T) {
 	f.finish(l)
 }
 
-func TestOnlyACancelledTaskLeavesYieldDuringAnOutage(t *testing.T) {
-	f := newFleet(t, longLease)
-	l := f.limiter(1)
-	ctx, cancel := context.WithCancel(bg)
-	defer cancel()
-	yielded, down, done := make(chan struct{}), make(chan struct{}), make(chan error, 1)
-	go func() {
-		done <- l.Do(ctx, func(ctx context.Context) error {
-			return atmost.Yield(ctx, func(context.Context) error { close(yielded); <-down; return nil })
-		})
-	}()
-	receive(t, "the task yields", yielded)
-	f.Kill()
-	close(down)
-	eventually(t, "the outage shows", func() bool { return l.Stats().Outage != nil })
-	time.Sleep(100 * time.Millisecond)
-	equal(t, "tasks in Yield", l.Stats().Yielded, 1)
-	cancel()
-	must(t, receive(t, "the task ends", done))
-	must(t, l.Wait(patient(t)))
-}
-
 // stranded returns a limiter whose server died before its last release.
 func (f *fleet) stranded() *atmost.Limiter {
 	l := f.limiter(1)
