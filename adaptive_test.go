@@ -550,3 +550,25 @@ func TestAdaptiveMisuse(t *testing.T) {
 		}
 	}
 }
+
+func TestFailuresReportedThroughASlotDoNotGrowTheLimit(t *testing.T) {
+	limitAfter := func(t *testing.T, outcome error) int {
+		l := atmost.New(100, atmost.Adaptive(atmost.StartAt(2)))
+		for range 100 {
+			go func() {
+				if slot, err := l.Acquire(bg); err == nil {
+					time.Sleep(10 * time.Millisecond)
+					slot.Done(outcome)
+				}
+			}()
+		}
+		time.Sleep(65 * time.Millisecond)
+		limit := l.Keys()[0].Limit
+		must(t, l.Wait(bg))
+		return limit
+	}
+	synctest.Test(t, func(t *testing.T) {
+		equal(t, "limit after failures", limitAfter(t, errBoom), 2)
+		equal(t, "grew after successes", limitAfter(t, nil) > 2, true)
+	})
+}

@@ -99,6 +99,7 @@ type outcome struct {
 	err      error
 	throttle *throttledError // non-nil if the downstream refused
 	final    bool            // must not be retried
+	last     bool            // nobody is there to make another attempt
 	panicked bool
 	replaced bool // by Debounce, rather than by a task that returned ErrReplaced
 }

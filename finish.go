@@ -54,7 +54,7 @@ func (l *Limiter) conclude(t *task, o *outcome) (again bool) {
 	if o.throttle != nil {
 		l.withdrawClaimsOf(t.lane) // they were admitted on what was known before
 	}
-	wanted := !t.abandoned && !t.superseded && (t.ctx.Err() == nil || t.joiners.len > 0)
+	wanted := !o.last && !t.abandoned && !t.superseded && (t.ctx.Err() == nil || t.joiners.len > 0)
 	if o.err == nil || o.final || !wanted || !free && t.spent >= t.retries {
 		l.share(t, o)
 		t.settle(o)

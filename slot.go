@@ -173,7 +173,7 @@ func (s Slot) Release() {
 // [Stats] and reaches [Observe], and [Throttled] has its effect.
 func (s Slot) Done(err error) {
 	o := outcomeOf(err)
-	o.final = true
+	o.last = true
 	s.release(&o)
 }
 

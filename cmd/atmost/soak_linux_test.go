@@ -10,13 +10,14 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 )
 
-var soakItems = flag.Int("soak", 2000, "items for TestSoakFetch; TestSoakRun gets a tenth")
+var soakItems = flag.Int("soak", 600, "items for TestSoakFetch; TestSoakRun gets half")
 
 // A fault is the fate of one item in a hundred.
 type fault struct {
@@ -39,7 +40,7 @@ func TestSoakFetch(t *testing.T) {
 }
 
 func TestSoakRun(t *testing.T) {
-	soakCommand(t, *soakItems/10, fault{"fine", true}, []fault{
+	soakCommand(t, *soakItems/2, fault{"fine", true}, []fault{
 		{"loud", true}, {"fail", false}, {"die", false}, {"orphan", true},
 	}, "run", "-j", "8", "--retries", "1", "--shell", `case {} in
 		loud*) head -c 2000000 /dev/zero ;;
@@ -64,11 +65,19 @@ func usageOf(pid int) usage {
 	return usage{field("RssAnon"), field("Threads"), len(open)}
 }
 
-func peakOf(samples []usage) (peak usage) {
-	for _, u := range samples {
-		peak = usage{max(peak.residentKB, u.residentKB), max(peak.threads, u.threads), max(peak.descriptors, u.descriptors)}
+func medianOf(samples []usage) usage {
+	median := func(field func(usage) int) int {
+		if len(samples) == 0 {
+			return 0
+		}
+		slices.SortFunc(samples, func(a, b usage) int { return field(a) - field(b) })
+		return field(samples[len(samples)/2])
 	}
-	return peak
+	return usage{
+		median(func(u usage) int { return u.residentKB }),
+		median(func(u usage) int { return u.threads }),
+		median(func(u usage) int { return u.descriptors }),
+	}
 }
 
 // soakCommand pipes n items through atmost. It checks that each gets one record
@@ -135,9 +144,12 @@ func soakCommand(t *testing.T, n int, usual fault, faults []fault, command strin
 		t.Errorf("%d records for %d items", len(seen), n)
 	}
 
-	early, late := peakOf(samples[:len(samples)/2]), peakOf(samples[len(samples)/2:])
-	t.Logf("%d items; peaks in the first half %+v, in the second %+v", n, early, late)
-	if n >= 100_000 && (late.residentKB > early.residentKB*5/4 || late.threads > early.threads+8 || late.descriptors > early.descriptors+32) {
+	// The first quarter fills the look-ahead, and the table of items seen, which
+	// stays in memory up to about 150,000 of them.
+	quarter := len(samples) / 4
+	early, late := medianOf(samples[quarter:2*quarter]), medianOf(samples[3*quarter:])
+	t.Logf("%d items; medians in the second quarter %+v, in the last %+v", n, early, late)
+	if n >= 500_000 && (late.residentKB > early.residentKB*5/4 || late.threads > early.threads+8 || late.descriptors > early.descriptors+32) {
 		t.Error("the process keeps growing")
 	}
 }

@@ -172,7 +172,7 @@ func holdText(why atmost.Reason, until time.Time) string {
 	case atmost.HeldByKey:
 		return "its limit"
 	case atmost.HeldByRate:
-		return "rate limit"
+		return "its pace"
 	case atmost.HeldByDelay:
 		return "retry backoff"
 	case atmost.HeldByShared:
