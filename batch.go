@@ -16,7 +16,7 @@ type batch struct {
 type chunk struct {
 	jobs    []job
 	head    int // jobs before it have left the batch
-	readers int // workers that hold a window on it
+	windows int // on it, that a worker holds
 	next    *chunk
 }
 
@@ -52,23 +52,24 @@ func (b *batch) grow() *chunk {
 	return c
 }
 
-// skip removes n jobs, which must be in one chunk.
+// skip removes the first n jobs.
 func (b *batch) skip(n int) {
 	b.len -= n
-	if b.sweep || n == 0 {
-		return
-	}
-	c := b.front
-	if c.head += n; c.head == cap(c.jobs) {
-		if b.front, c.next = c.next, nil; b.front == nil {
-			b.back = nil
+	for n > 0 && !b.sweep {
+		c := b.front
+		here := min(n, len(c.jobs)-c.head)
+		n -= here
+		if c.head += here; c.head == cap(c.jobs) {
+			if b.front, c.next = c.next, nil; b.front == nil {
+				b.back = nil
+			}
+			c.recycleIfSpent()
 		}
-		c.recycleIfSpent()
 	}
 }
 
 func (c *chunk) recycleIfSpent() {
-	if c.head == largeChunk && c.readers == 0 {
+	if c.head == largeChunk && c.windows == 0 {
 		*c = chunk{jobs: c.jobs[:0]}
 		largeChunks.Put(c)
 	}

@@ -23,17 +23,22 @@ import (
 
 // A window is a stretch of the express that workers may help themselves to.
 type window struct {
-	chunk  *chunk // nil for a sweep
-	jobs   []job
-	size   int64
-	first  int // index of a sweep's first item here
-	ctx    context.Context
-	opened instant // 0 if it is too small to be worth timing
-	fresh  int     // jobs taken with a free slot, not with that of an ended one; under the lock
+	parts   []part // nil for a sweep; all but the first are of large chunks, from their start
+	size    int64
+	first   int // index of a sweep's first item here
+	ctx     context.Context
+	opened  instant // 0 if it is too small to be worth timing
+	readers int     // workers that hold it; under the lock
+	fresh   int     // jobs taken with a free slot, not with that of an ended one; under the lock
 
 	_     [64]byte // the fields above stay in cache while workers fight over taken
 	taken atomic.Int64
 	_     [56]byte
+}
+
+type part struct {
+	jobs  []job
+	chunk *chunk
 }
 
 // take moves the next job into tk, which is otherwise the express's ticket.
@@ -42,10 +47,14 @@ func (w *window) take(tk *ticket) bool {
 	switch {
 	case i >= w.size:
 		return false
-	case w.jobs == nil:
+	case w.parts == nil:
 		tk.index = w.first + int(i)
 	default:
-		tk.job, w.jobs[i] = w.jobs[i], nil
+		jobs := w.parts[0].jobs
+		if beyond := i - int64(len(jobs)); beyond >= 0 {
+			jobs, i = w.parts[1+beyond/largeChunk].jobs, beyond%largeChunk
+		}
+		tk.job, jobs[i] = jobs[i], nil
 	}
 	return true
 }
@@ -119,31 +128,42 @@ func (l *Limiter) pickExpress(h *holder) *window {
 
 func (l *Limiter) openWindow() {
 	t := l.express
-	size, jobs, c := t.ahead.len, []job(nil), (*chunk)(nil)
-	if size > 0 && !t.ahead.sweep {
-		c = t.ahead.front
-		jobs = c.jobs[c.head:]
-		size = len(jobs)
-	}
+	// Each worker comes to the lock once a window, so more of them need a larger one.
+	size := min(t.ahead.len, max(largeChunk, 16*l.used))
 	if l.door.len > 0 {
 		size = min(size, l.doorSlack()) // producers hear of room only when it closes
 	}
-	if size > 1 {
-		l.window = &window{chunk: c, jobs: jobs, size: int64(min(size, largeChunk)), first: t.index - t.ahead.len, ctx: t.ctx}
-		if s, ok := t.ctx.(*scope); ok {
-			l.window.ctx = s.Context // one call fewer for each job
-		}
-		if size >= briskSample {
-			l.window.opened = l.now()
-		}
+	if size < 2 {
+		return
 	}
+	w := &window{first: t.index - t.ahead.len, ctx: t.ctx}
+	if s, ok := t.ctx.(*scope); ok {
+		w.ctx = s.Context // one call fewer for each job
+	}
+	if !t.ahead.sweep {
+		covered := 0
+		for c := t.ahead.front; covered < size && (covered == 0 || cap(c.jobs) == largeChunk); c = c.next {
+			w.parts = append(w.parts, part{c.jobs[c.head:], c})
+			covered += len(c.jobs) - c.head
+		}
+		size = min(size, covered)
+	}
+	if w.size = int64(size); size >= briskSample {
+		w.opened = l.now()
+	}
+	l.window = w
 }
 
-// countReader adds n to the workers that hold w, which may be nil.
+// countReader adds 1 or -1 to the workers that hold w, which may be nil.
 func (w *window) countReader(n int) {
-	if w != nil && w.chunk != nil {
-		w.chunk.readers += n
-		w.chunk.recycleIfSpent()
+	if w == nil {
+		return
+	}
+	if w.readers += n; w.readers == max(n, 0) { // the first or the last
+		for _, p := range w.parts {
+			p.chunk.windows += n
+			p.chunk.recycleIfSpent()
+		}
 	}
 }
 

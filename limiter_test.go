@@ -301,3 +301,22 @@ func TestRejectSeesACancellationAtOnce(t *testing.T) {
 	}
 	equal(t, "refused of 200", refused, 0)
 }
+
+func TestManyWorkersRunALongQueueOnceEachAndInTurn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const limit, tasks = 300, 9000
+		l, begin := atmost.New(limit), time.Now()
+		runs := make([]int, tasks)
+		for i := range runs {
+			must(t, l.Go(bg, func(context.Context) {
+				runs[i]++
+				equal(t, "round", int(time.Since(begin)/time.Second), i/limit)
+				time.Sleep(time.Second)
+			}))
+		}
+		time.Sleep(20*time.Second + 1)
+		counts(t, l, limit, tasks-21*limit)
+		must(t, l.Wait(bg))
+		same(t, "runs", slices.Compact(runs), 1)
+	})
+}
