@@ -124,7 +124,7 @@ func mapRow(limit int) row {
 }
 
 func acquireRow(limit, callers int) row {
-	return row{name: fmt.Sprintf("Acquire, limit %d, %d at it", limit, callers), atmost: func(n int) {
+	return row{name: fmt.Sprintf("Acquire, limit %d, by %d", limit, callers), atmost: func(n int) {
 		l := atmost.New(limit)
 		spread(callers, n, func() {
 			slot, err := l.Acquire(ctx)
@@ -148,7 +148,7 @@ func acquireRow(limit, callers int) row {
 
 func doRow(limit, callers int) row {
 	r := acquireRow(limit, callers)
-	r.name = fmt.Sprintf("Do, limit %d, %d at it", limit, callers)
+	r.name = fmt.Sprintf("Do, limit %d, by %d", limit, callers)
 	r.atmost = func(n int) {
 		l := atmost.New(limit)
 		spread(callers, n, func() { check(l.Do(ctx, succeed)) })

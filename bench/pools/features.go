@@ -184,6 +184,7 @@ func featureRows() []row {
 				}
 				p.StopAndWait()
 			}}}},
+		{name: "Adaptive", atmost: with(nil, atmost.Adaptive())},
 		{name: "Observe", atmost: with(nil, atmost.Observe(func(atmost.Event) {}))},
 		{name: "Map with Retry", atmost: func(n int) {
 			value(atmost.Map(ctx, atmost.New(featureLimit), make([]int, n), double, atmost.Retry(3)))

@@ -52,6 +52,7 @@ func main() {
 	table("features", featureRows())
 	table("sizes", sizeRows())
 	table("shapes", shapeRows())
+	optionSizes()
 	scaling()
 	handOver()
 	memory()

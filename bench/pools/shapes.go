@@ -102,12 +102,34 @@ func shapeRows() []row {
 	return rows
 }
 
+// bySize prints atmost's time for each row in jobs of three sizes.
+func bySize(section, title string, sizes [3]int, rows []row) {
+	header := sync.OnceFunc(func() {
+		fmt.Printf("\n| %s | %d | %d | %d |\n|---|--:|--:|--:|\n", title, sizes[0], sizes[1], sizes[2])
+	})
+	for _, r := range rows {
+		if !selected.MatchString(section + "/" + r.name) {
+			continue
+		}
+		header()
+		fmt.Printf("| %s |", r.name)
+		for _, size := range sizes {
+			fmt.Printf(" %s |", measure(row{atmost: inJobsOf(size, r.atmost), least: size}).atmost)
+		}
+		fmt.Println()
+	}
+}
+
+// optionSizes is sizeRows for the other calls, and for each option.
+func optionSizes() {
+	rows := append([]row{acquireRow(16, 1), doRow(16, 1)}, featureRows()...)
+	bySize("options", "ns per task, in jobs of this size", [3]int{10, 10_000, 1_000_000}, rows)
+}
+
 // scaling times a task's whole life in a queue of growing length.
 func scaling() {
 	shuffled := func(i int) int { return int(uint32(i) * 2654435761 >> 8) }
-	header := sync.OnceFunc(func() {
-		fmt.Print("\n| ns per task, with this many waiting | 1,000 | 30,000 | 1,000,000 |\n|---|--:|--:|--:|\n")
-	})
+	var rows []row
 	for _, kind := range []struct {
 		name   string
 		option func(int) atmost.TaskOption
@@ -120,17 +142,9 @@ func scaling() {
 		{"random delays, cancelled one by one", func(i int) atmost.TaskOption { return atmost.Delay(time.Hour + time.Duration(shuffled(i))*1000) }, true},
 		{"a key each, cancelled one by one", func(i int) atmost.TaskOption { return atmost.Key(name(i)) }, true},
 	} {
-		if !selected.MatchString("scaling/" + kind.name) {
-			continue
-		}
-		header()
-		fmt.Printf("| %s |", kind.name)
-		for _, size := range []int{1000, 30_000, 1_000_000} {
-			job := inJobsOf(size, func(n int) { fillAndEmpty(n, kind.option, kind.cancel) })
-			fmt.Printf(" %s |", measure(row{atmost: job, least: size}).atmost)
-		}
-		fmt.Println()
+		rows = append(rows, row{name: kind.name, atmost: func(n int) { fillAndEmpty(n, kind.option, kind.cancel) }})
 	}
+	bySize("scaling", "ns per task, with this many waiting", [3]int{1000, 30_000, 1_000_000}, rows)
 }
 
 func fillAndEmpty(n int, option func(int) atmost.TaskOption, cancel bool) {
