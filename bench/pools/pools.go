@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"sync"
 	"time"
 
@@ -163,10 +164,11 @@ var spinsPerMicrosecond = func() int {
 	return int(trial * time.Microsecond / fastest)
 }()
 
-//go:noinline
-func spin(n int) (x uint64) {
+// spin makes n dependent multiplications.
+func spin(n int) {
+	x := uint64(1)
 	for range n {
 		x = x*6364136223846793005 + 1
 	}
-	return x
+	runtime.KeepAlive(&x)
 }
