@@ -21,7 +21,13 @@ type transport struct {
 }
 
 func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	return t.current.Load().RoundTrip(req)
+	used := t.current.Load()
+	resp, err := used.RoundTrip(req)
+	if used != t.current.Load() {
+		// Each use, even a resend of its own, makes it keep connections again.
+		used.CloseIdleConnections()
+	}
+	return resp, err
 }
 
 func newTransport(s Settings, jobs int) (*transport, error) {

@@ -1,0 +1,57 @@
+package fetch
+
+import (
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"sync"
+	"testing"
+	"time"
+)
+
+func TestAReplacedTransportKeepsNoConnection(t *testing.T) {
+	transport, err := newTransport(Settings{}, 1)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var open sync.WaitGroup
+	var drop sync.Once
+	var get func(path string)
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/drop" {
+			drop.Do(func() {
+				transport.dials.Store(-1) // the next dial replaces it
+				get("/")
+				panic(http.ErrAbortHandler) // net/http sends it again, on the old one
+			})
+		}
+	}))
+	server.Config.ConnState = func(_ net.Conn, state http.ConnState) {
+		switch state {
+		case http.StateNew:
+			open.Add(1)
+		case http.StateClosed:
+			open.Done()
+		}
+	}
+	get = func(path string) {
+		req, _ := http.NewRequest(http.MethodGet, server.URL+path, nil)
+		if resp, err := transport.RoundTrip(req); err != nil {
+			t.Error(err)
+		} else {
+			resp.Body.Close()
+		}
+	}
+	server.Start()
+	defer server.Close()
+
+	get("/")
+	get("/drop")
+	closed := make(chan struct{})
+	go func() { open.Wait(); close(closed) }()
+	select {
+	case <-closed:
+	case <-time.After(10 * time.Second):
+		t.Error("a connection is still open")
+	}
+}
