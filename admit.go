@@ -118,16 +118,14 @@ func (l *Limiter) start(t *task) {
 	}
 	l.delist(t)
 	t.state = started
-	if t.record == nil {
-		l.unwatch(t)
-		l.begin(&t.ticket, t.lane, t.holder)
-		t.tell(errStarted)
-		l.unregister(t)
-		return
+	if t.record != nil {
+		l.openAttempt(t)
 	}
-	l.openAttempt(t)
 	l.begin(&t.ticket, t.lane, t.holder)
 	t.tell(errStarted)
+	if t.record == nil {
+		l.unregister(t) // it was only a place in line
+	}
 }
 
 // delist undoes enlist.

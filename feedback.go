@@ -36,7 +36,7 @@ type trial struct {
 // learnerOf returns k's learner, which is a new one if the old has expired.
 func (l *Limiter) learnerOf(k *lane, now instant) *learner {
 	if k.learner == nil || k.used == 0 && k.members <= 1 && k.learner.expired(now) {
-		k.learner = &learner{controller: newController(min(l.adaptive.start, l.ceilingOf(k))), activeAt: now}
+		k.learner = &learner{controller: newController(min(l.adaptive.start, l.ceilingOf(k.key))), activeAt: now}
 	}
 	return k.learner
 }
@@ -97,7 +97,7 @@ func (l *Limiter) noteUnclaimed(t *task) {
 
 // loadOf returns k's load, as it was before freed slots were given back.
 func (l *Limiter) loadOf(k *lane, freed int) load {
-	return load{used: k.used + freed, backlog: k.tasks.len > 0, ceiling: l.ceilingOf(k)}
+	return load{used: k.used + freed, backlog: k.tasks.len > 0, ceiling: l.ceilingOf(k.key)}
 }
 
 // noteEnded is called when an attempt of t has ended and freed its slots.
@@ -173,15 +173,16 @@ func (l *Limiter) remembers(k *lane) bool {
 func (l *Limiter) limitOf(k *lane) int {
 	switch {
 	case k.learner != nil:
-		return min(l.ceilingOf(k), k.learner.limit())
+		return min(l.ceilingOf(k.key), k.learner.limit())
 	case l.adaptive != nil:
-		return min(l.ceilingOf(k), l.adaptive.start)
+		return min(l.ceilingOf(k.key), l.adaptive.start)
 	}
-	return l.ceilingOf(k)
+	return l.ceilingOf(k.key)
 }
 
-func (l *Limiter) ceilingOf(k *lane) int {
-	if l.perKey > 0 && k.key != "" {
+// ceilingOf returns the most slots that key may ever use.
+func (l *Limiter) ceilingOf(key string) int {
+	if l.perKey > 0 && key != "" {
 		return min(l.limit, l.perKey)
 	}
 	return l.limit

@@ -255,11 +255,7 @@ func (l *Limiter) refuse(tk *ticket, err error) error {
 }
 
 func (l *Limiter) tooHeavy(t *task) error {
-	limit := l.limit
-	if t.key != "" && l.perKey > 0 {
-		limit = min(limit, l.perKey)
-	}
-	if t.weight > limit {
+	if limit := l.ceilingOf(t.key); t.weight > limit {
 		return fmt.Errorf("%w: weight %d, limit %d", ErrTooHeavy, t.weight, limit)
 	}
 	return nil

@@ -54,7 +54,7 @@ type task struct {
 	watch    *watch
 	watching link[task]
 
-	// answer wakes the goroutine that is blocked on this record: a producer with
+	// answer wakes the goroutine that is blocked on this task: a producer with
 	// nil once there is room, holder's owner with errStarted. Either gets the
 	// error if the task ends first.
 	answer chan error
