@@ -2,29 +2,19 @@ package template
 
 import (
 	"fmt"
-	"regexp"
+	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/atmost/atmost/cmd/atmost/internal/placeholder"
 )
 
-// A piece of an argument or a script is literal text or a placeholder.
-type piece struct {
-	text     string // as the user wrote it
-	source   source
-	position int    // of the value: from 1, or from -1 at the end; 0 for all
-	edit     string // "", ".", "/", "//" or "/."
-}
+type piece = placeholder.Piece
 
-type source uint8
+func isPlaceholder(p piece) bool { return p.Kind != placeholder.Literal }
 
-const (
-	literal source = iota
-	fromValue
-	fromNumber
-	fromSlot
-)
-
-var placeholderPattern = regexp.MustCompile(`^\{(?:[#%]|(-?[1-9][0-9]{0,5})?(\.|/|//|/\.)?)\}`)
+// isValue reports whether p stands for text from the list.
+func isValue(p piece) bool { return p.Kind == placeholder.Item || p.Kind == placeholder.Column }
 
 // A scanner finds the placeholders in the parts of one command.
 type scanner struct {
@@ -35,51 +25,24 @@ type scanner struct {
 }
 
 func (s *scanner) split(text string) []piece {
-	var pieces []piece
-	start := 0
-	for i := 0; i < len(text); {
-		p, ok := s.match(text[:i], text[i:])
-		if !ok {
-			i++
-			continue
-		}
-		if start < i {
-			pieces = append(pieces, piece{text: text[start:i]})
-		}
-		pieces = append(pieces, p)
-		s.found = true
-		i += len(p.text)
-		start = i
-	}
-	if start < len(text) {
-		pieces = append(pieces, piece{text: text[start:]})
-	}
+	pieces := placeholder.ParseFunc(text, s.Replace, s.accept)
+	s.found = s.found || slices.ContainsFunc(pieces, isPlaceholder)
 	return pieces
 }
 
-// match returns the placeholder that text starts with, if any.
-func (s *scanner) match(before, text string) (piece, bool) {
-	if strings.HasPrefix(text, s.Replace) {
-		return piece{text: s.Replace, source: fromValue}, true
-	}
-	m := placeholderPattern.FindStringSubmatch(text)
+// accept leaves to the command the braces that are more likely its own.
+func (s *scanner) accept(before string, p piece) (piece, bool) {
 	switch {
-	case m == nil, m[0] == "{}": // {} is plain text once Replace is something else
-		return piece{}, false
-	case strings.HasSuffix(before, "$") && (m[0] == "{#}" || m[1] != ""): // the shell's own ${1} and ${#}
-		return piece{}, false
-	case m[0] == "{#}":
-		return piece{text: m[0], source: fromNumber}, true
-	case m[0] == "{%}":
-		return piece{text: m[0], source: fromSlot}, true
+	case p.Kind == placeholder.Named: // awk's {print}, jq's {id}
+		return p, false
+	case strings.HasSuffix(before, "$") && (p.Kind == placeholder.Number || p.Kind == placeholder.Column): // the shell's ${1} and ${#}
+		return p, false
+	case max(p.Position, -p.Position) > max(s.Values, 1): // a regular expression's a{3}
+		s.beyond = p.Text
+		return p, false
 	}
-	position, _ := strconv.Atoi(m[1])
-	if max(position, -position) > max(s.Values, 1) { // more likely a regular expression's a{3}
-		s.beyond = m[0]
-		return piece{}, false
-	}
-	s.numbered = s.numbered || position != 0
-	return piece{text: m[0], source: fromValue, position: position, edit: m[2]}, true
+	s.numbered = s.numbered || p.Kind == placeholder.Column
+	return p, true
 }
 
 // err reports a command such as "mv {1} {2}" that lacks the flag which gives it a {2}.
@@ -92,29 +55,25 @@ func (s *scanner) err() error {
 
 // expand returns what p stands for in job. If p begins an argument, a file's
 // name is kept from looking like a flag.
-func (p piece) expand(job Job, beginsArgument bool) ([]string, error) {
-	switch p.source {
-	case literal:
-		return []string{p.text}, nil
-	case fromNumber:
-		return []string{strconv.Itoa(job.Number)}, nil
-	case fromSlot:
-		return []string{strconv.Itoa(job.Slot)}, nil
-	}
+func (job Job) expand(p piece, beginsArgument bool) ([]string, error) {
 	values := job.Values
-	if p.position != 0 {
-		i := p.position - 1
-		if p.position < 0 {
-			i = len(values) + p.position
+	switch p.Kind {
+	case placeholder.Literal:
+		return []string{p.Text}, nil
+	case placeholder.Number:
+		return []string{strconv.Itoa(job.Number)}, nil
+	case placeholder.Slot:
+		return []string{strconv.Itoa(job.Slot)}, nil
+	case placeholder.Column:
+		cell, err := p.Cell(values)
+		if err != nil {
+			return nil, err
 		}
-		if i < 0 || i >= len(values) {
-			return nil, fmt.Errorf("the item has no value for %s", p.text)
-		}
-		values = values[i : i+1]
+		values = []string{cell}
 	}
 	texts := make([]string, len(values))
 	for i, value := range values {
-		texts[i] = editPath(value, p.edit)
+		texts[i] = p.Edit.Apply(value)
 		if (beginsArgument || i > 0) && strings.HasPrefix(texts[i], "-") && job.IsFile != nil && job.IsFile(value) {
 			texts[i] = "./" + texts[i]
 		}

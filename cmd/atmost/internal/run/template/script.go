@@ -10,6 +10,8 @@ import (
 	"unicode/utf8"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/atmost/atmost/cmd/atmost/internal/placeholder"
 )
 
 // A script is a template for sh -c. Values never enter its text: they are
@@ -54,9 +56,9 @@ func Script(text string, opts Options) (Template, error) {
 		}
 		marked, end := s.marked(), last.End().Offset()
 		s.pieces = slices.Concat(
-			[]piece{{text: s.unmarked(marked[:end]) + " "}},
+			[]piece{{Text: s.unmarked(marked[:end]) + " "}},
 			scan.split(scan.Replace),
-			[]piece{{text: s.unmarked(marked[end:])}})
+			[]piece{{Text: s.unmarked(marked[end:])}})
 		if _, err := s.parse(); err != nil {
 			return nil, err
 		}
@@ -104,7 +106,7 @@ func (s *script) marked() string {
 		if isPlaceholder(p) {
 			b.WriteRune(firstMark + rune(i))
 		} else {
-			b.WriteString(p.text)
+			b.WriteString(p.Text)
 		}
 	}
 	return b.String()
@@ -114,7 +116,7 @@ func (s *script) unmarked(text string) string {
 	var b strings.Builder
 	for _, r := range text {
 		if i := int(r - firstMark); isMark(r) && i < len(s.pieces) {
-			b.WriteString(s.pieces[i].text)
+			b.WriteString(s.pieces[i].Text)
 		} else {
 			b.WriteRune(r)
 		}
@@ -134,8 +136,8 @@ func (s *script) parse() (*syntax.File, error) {
 	}
 	s.sites, s.usesArgs = analyze(file, len(s.pieces))
 	for i, p := range s.pieces {
-		if refusal := s.sites[i].refusal; p.source == fromValue && refusal != "" {
-			return nil, fmt.Errorf("%s %s", p.text, refusal)
+		if refusal := s.sites[i].refusal; isValue(p) && refusal != "" {
+			return nil, fmt.Errorf("%s %s", p.Text, refusal)
 		}
 	}
 	return file, nil
@@ -153,10 +155,10 @@ func (s *script) Expand(job Job) ([]string, error) {
 	for i, p := range s.pieces {
 		at := s.sites[i]
 		if !isPlaceholder(p) || at.use == unused {
-			body.WriteString(p.text)
+			body.WriteString(p.Text)
 			continue
 		}
-		texts, err := p.expand(job, at.begins)
+		texts, err := job.expand(p, at.begins)
 		if err != nil {
 			return nil, err
 		}
@@ -164,17 +166,17 @@ func (s *script) Expand(job Job) ([]string, error) {
 			body.WriteByte('\\')
 		}
 		switch {
-		case p.source != fromValue: // digits are safe anywhere
+		case !isValue(p): // digits are safe anywhere
 			body.WriteString(texts[0])
 		case (at.use == number || at.numeric) && (len(texts) != 1 || !wholeNumber.MatchString(texts[0])):
-			return nil, fmt.Errorf("the script uses %s as a whole number, and the item is not one", p.text)
+			return nil, fmt.Errorf("the script uses %s as a whole number, and the item is not one", p.Text)
 		default:
 			body.WriteString(at.refer(vars.hold(p, at.begins, texts)))
 		}
 	}
 	prelude, args := vars.prelude(), vars.values
 	if s.usesArgs {
-		own, _ := piece{source: fromValue}.expand(job, true)
+		own, _ := job.expand(piece{Kind: placeholder.Item}, true)
 		if len(args) > 0 {
 			prelude += "shift " + strconv.Itoa(len(args)) + "; "
 		}

@@ -4,6 +4,8 @@ import (
 	"iter"
 	"slices"
 	"strings"
+
+	"github.com/atmost/atmost/cmd/atmost/internal/placeholder"
 )
 
 // shellScripts yields the index of each argument that a shell named earlier in
@@ -23,7 +25,7 @@ func shellScripts(args []string) iter.Seq[int] {
 }
 
 func programName(path string) string {
-	return strings.TrimSuffix(strings.ToLower(editPath(path, "/")), ".exe")
+	return strings.TrimSuffix(strings.ToLower(placeholder.Base.Apply(path)), ".exe")
 }
 
 // scriptOf returns the range of args that is program's script.

@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/atmost/atmost/cmd/atmost/internal/placeholder"
 )
 
 // Options say what counts as a placeholder.
@@ -66,7 +68,7 @@ func Command(args []string, opts Options) (Template, error) {
 	}
 	for i := range shellScripts(args) {
 		if j := slices.IndexFunc(c[i], isPlaceholder); j >= 0 {
-			return nil, fmt.Errorf("%s is in a shell's script, where an item would run as code; use --shell 'SCRIPT', which passes items safely", c[i][j].text)
+			return nil, fmt.Errorf("%s is in a shell's script, where an item would run as code; use --shell 'SCRIPT', which passes items safely", c[i][j].Text)
 		}
 	}
 	if !opts.Literal {
@@ -77,13 +79,11 @@ func Command(args []string, opts Options) (Template, error) {
 	return c, s.err()
 }
 
-func isPlaceholder(p piece) bool { return p.source != literal }
-
 func checkProgram(pieces []piece) error {
-	if !slices.ContainsFunc(pieces, func(p piece) bool { return p.source != fromValue }) {
-		return fmt.Errorf("%s %s", pieces[0].text, asProgram)
+	if !slices.ContainsFunc(pieces, func(p piece) bool { return !isValue(p) }) {
+		return fmt.Errorf("%s %s", pieces[0].Text, asProgram)
 	}
-	if word, _, spaced := strings.Cut(pieces[0].text, " "); len(pieces) > 1 && spaced && !strings.ContainsAny(word, separators) {
+	if word, _, spaced := strings.Cut(pieces[0].Text, " "); len(pieces) > 1 && spaced && placeholder.Base.Apply(word) == word {
 		return errors.New("the command is one quoted word, and no shell will split it; drop the quotes, or use --shell 'SCRIPT'")
 	}
 	return nil
@@ -95,7 +95,7 @@ func (c command) Program() string {
 	if slices.ContainsFunc(c[0], isPlaceholder) {
 		return ""
 	}
-	return c[0][0].text
+	return c[0][0].Text
 }
 
 func (command) Calls() []string { return nil }
@@ -107,7 +107,7 @@ func (c command) Expand(job Job) ([]string, error) {
 	for _, pieces := range c {
 		arg, present := "", len(pieces) == 0
 		for _, p := range pieces {
-			texts, err := p.expand(job, arg == "")
+			texts, err := job.expand(p, arg == "")
 			if err != nil {
 				return nil, err
 			}

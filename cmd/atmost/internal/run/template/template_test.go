@@ -45,6 +45,7 @@ func TestExpand(t *testing.T) {
 		{"x|{2}|{1/.}|{-1}|{-2//}", "", "d/a.z,b", "x|b|a|b|d"},
 		{"x|{1}", "", "a", "x|a"},
 		{"x|a{3}|{0}|{a,b}|{ }|{", "", "i", "x|a{3}|{0}|{a,b}|{ }|{|i"},
+		{"x|{print}|${VAR}|{id}|{a: {}}", "", "i", "x|{print}|${VAR}|{id}|{a: i}"},
 		{"x|{{}}", "", "a", "x|{a}"},
 		{"x|%|{}|{.}|{%}", "%", "a.b", "x|a.b|{}|a|3"},
 		{"x|{}", "@", "a", "x|{}|a"},
@@ -110,7 +111,7 @@ func FuzzCommand(f *testing.F) {
 	f.Add("x|@@{-1}{", "@", "\xff@")
 	f.Fuzz(func(t *testing.T, line, replace, value string) {
 		parsed, err := Command(strings.Split(line, "|"), Options{Replace: replace, Values: 1})
-		if err != nil || strings.Contains(line, "\x00") || strings.ContainsAny(value, separators+".") {
+		if err != nil || strings.Contains(line, "\x00") || strings.ContainsAny(value, `/\.`) {
 			return
 		}
 		want, _ := parsed.Expand(Job{Values: []string{"\x00"}})
