@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"iter"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,7 +15,7 @@ import (
 	"github.com/atmost/atmost/cmd/atmost/internal/input"
 )
 
-// Details are what a line of JSON says beyond the URL.
+// Details are what a row or a line of JSON says beyond the URL.
 type Details struct {
 	ID      string   // as JSON, or ""
 	Method  string   // or ""
@@ -24,6 +23,8 @@ type Details struct {
 	Body    string
 	HasBody bool
 	IsJSON  bool // the body is
+
+	row Row
 }
 
 // A Header is one header of a request.
@@ -65,7 +66,7 @@ type jsonRequest struct {
 func parseJSON(text string) (Request, error) {
 	var in jsonRequest
 	err := json.Unmarshal([]byte(text), &in)
-	d := &Details{ID: compact(in.ID), Method: strings.ToUpper(trim(in.Method))}
+	d := &Details{ID: compact(in.ID), Method: strings.ToUpper(trim(in.Method)), row: Row{text: text, object: err == nil && text[0] == '{'}}
 	r, urlErr := parseURL(in.URL)
 	r.Details = d
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
@@ -126,8 +127,8 @@ func (m memberNames) isUnmet(name string) bool {
 // check takes a valid request.
 func (m memberNames) check(text string) error {
 	first := "" // by name, so that every item fails with the same cause
-	for name := range stringMembers(text) {
-		if (first == "" || name < first) && m.isUnmet(name) {
+	for name, value := range members(text) {
+		if name = unquote(name); value[0] == '"' && value != `""` && (first == "" || name < first) && m.isUnmet(name) {
 			first = name
 		}
 	}
@@ -138,36 +139,6 @@ func (m memberNames) check(text string) error {
 		return fmt.Errorf(`%q looks like a checksum, which would not be checked; to go without, rename it "_%[1]s"`, first)
 	}
 	return fmt.Errorf(`%q looks like a file's name, which would not be used; to go without, rename it "_%[1]s"`, first)
-}
-
-// stringMembers yields the names of a valid object's members that are strings, and
-// not empty. Decoding the object a second time would nearly double the cost of a list.
-func stringMembers(object string) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		depth, name, isValue := 0, "", false
-		for i := 0; i < len(object); i++ {
-			switch c := object[i]; c {
-			case '{', '[':
-				depth++
-			case '}', ']':
-				depth--
-			case ':', ',':
-				isValue = c == ':'
-			case '"':
-				start := i + 1
-				for i++; object[i] != '"'; i++ {
-					if object[i] == '\\' {
-						i++
-					}
-				}
-				if !isValue {
-					name = object[start:i]
-				} else if depth == 1 && i > start && !yield(name) {
-					return
-				}
-			}
-		}
-	}
 }
 
 func isRequest(line input.Line) bool {

@@ -118,6 +118,19 @@ type layout struct {
 	header    []string
 }
 
+func (l *layout) columns() *columns {
+	return &columns{names: namesIn(l.header), split: func(text string) []string { return l.split(input.Line{Text: text}).cells }}
+}
+
+// namesIn returns the names of a header, which may be a comment.
+func namesIn(header []string) []string {
+	names := slices.Clone(header)
+	if len(names) > 0 && strings.Trim(names[0], "# ") != "" {
+		names[0] = strings.TrimLeft(names[0], "# ")
+	}
+	return names
+}
+
 // anyColumn is the column of URLs until that has been found.
 const anyColumn = -1
 

@@ -17,7 +17,7 @@ import (
 // A Request is what one entry of a list asks for.
 type Request struct {
 	URL     string   // normalized; for a bad entry, what may be shown of it
-	Details *Details // nil unless it came as JSON
+	Details *Details // nil for a plain URL
 }
 
 // An Entry is an item of a list of requests. Its Text is a whole row, which may
@@ -32,6 +32,10 @@ type Entry struct {
 type List struct {
 	Source *input.Source
 	Column string // the name or number of a table's column; "" to find it
+
+	// Used names the members of a JSON request that a flag reads, so that they
+	// are not refused as having no effect.
+	Used []string
 
 	layout layout
 }
@@ -50,6 +54,10 @@ func (r *List) All(yield func(Entry, error) bool) {
 		return
 	}
 	members := memberNames{}
+	for _, name := range r.Used {
+		members[name] = false
+	}
+	table := r.layout.columns()
 	for line, ok := in.Next(); ok; line, ok = in.Next() {
 		if line.Number <= r.layout.skip {
 			continue
@@ -59,6 +67,7 @@ func (r *List) All(yield func(Entry, error) bool) {
 		case line.Err != nil:
 		case r.layout.separator != 0:
 			e, isEntry = r.layout.entry(r.layout.readRow(line, in))
+			e.Details = &Details{row: Row{text: e.Text, columns: table}}
 		case isBlank(text) || isComment(text) || r.layout.heading != "" && text == r.layout.heading:
 			isEntry = false
 		case text[0] == '{':

@@ -216,7 +216,8 @@ func TestNormalize(t *testing.T) {
 func TestJSONRequests(t *testing.T) {
 	r, err := parseJSON(`{"id": {"n": 12345678901234567890}, "URL": "` + a + `", "method": "put", "note": 1,
 		"headers": {"X-B": ["1", 2], "x-a": "é", "x-c": null}, "json": [1, "<"]}`)
-	want := `{{"n":12345678901234567890} PUT [{x-a é} {x-b 1} {x-b 2}] [1,"<"] true true}`
+	r.Details.row = Row{}
+	want := `{{"n":12345678901234567890} PUT [{x-a é} {x-b 1} {x-b 2}] [1,"<"] true true { <nil> false}}`
 	if got := fmt.Sprint(*r.Details); err != nil || r.URL != a || got != want {
 		t.Errorf("got %s, %s, %v", r.URL, got, err)
 	}
