@@ -49,7 +49,7 @@ file that cannot be read or written, and 130 after Ctrl-C.`,
   atmost fetch --host-rate 1/s urls.txt > pages.jsonl
 
   # Find the broken links in a spreadsheet
-  atmost fetch -X HEAD --column Link --failed broken.csv site.csv > /dev/null`,
+  atmost fetch --check --failed broken.csv links.csv > report.jsonl`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 && strings.Contains(args[0], "://") {
 				return errors.New("fetch takes a file of URLs, not a URL; try: echo URL | atmost fetch")
@@ -69,7 +69,7 @@ file that cannot be read or written, and 130 after Ctrl-C.`,
 	f.Func("host-rate", "at most `N/s`, N/m or N/h starts for each host; may be repeated", addRate(&limits.rates))
 	f.Var((*seconds)(&limits.giveUp), "give-up", "wait at most this `time` for a host that refuses or is down")
 	f.Var((*seconds)(&s.Stall), "stall", "end an attempt that gets no bytes for this `time`")
-	f.VarP((*outputPath)(&s.Dir), "output-dir", "o", "save the bodies as files in `DIR`")
+	addBodyFlags(cmd, &s)
 	f.Var((*fetch.Size)(&s.MaxSize), "max-size", "fail a body above this `size`, such as 500K or 2G")
 	f.StringVar(&s.Column, "column", "", "the `NAME` or number of a table's column of URLs")
 	f.StringVarP(&s.Method, "method", "X", "", "the `METHOD` of items that name none")
@@ -78,13 +78,15 @@ file that cannot be read or written, and 130 after Ctrl-C.`,
 	f.StringVar(&s.CACert, "cacert", "", "also trust the certificates in this PEM `FILE`")
 	f.BoolVar(&s.LegacyTLS, "legacy-tls", false, "also allow TLS 1.0 and 1.1, and old ciphers")
 	f.BoolVar(&c.ResendUnknown, "resend-unknown", false, "on resuming, resend POSTs whose outcome is unknown")
-	_ = cmd.MarkFlagDirname("output-dir")
 	_ = cmd.RegisterFlagCompletionFunc("method", cobra.FixedCompletions(
 		[]string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"}, cobra.ShellCompDirectiveNoFileComp))
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if s.Method = strings.ToUpper(s.Method); s.Method != "" && !request.IsToken(s.Method) {
 			return errors.New("-X: want a method such as GET, HEAD or POST")
+		}
+		if err := settleBodyFlags(cmd, &s); err != nil {
+			return err
 		}
 		if f.Changed("give-up") && limits.giveUp == 0 {
 			return errors.New("--give-up: want a time above 0, such as 30s or 2h")

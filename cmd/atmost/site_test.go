@@ -146,6 +146,19 @@ func (s *site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("X-Should-Retry", "true")
 			w.WriteHeader(http.StatusServiceUnavailable)
 		}
+	case "nohead": // answers HEAD with n, or never, and GET with the status in get
+		if r.Method != http.MethodHead {
+			n, _ = strconv.Atoi(cmp.Or(r.FormValue("get"), "200"))
+		} else if n == 0 {
+			hold()
+			return
+		}
+		w.WriteHeader(n)
+	case "unfinished": // has status n, and a body that never comes
+		w.Header().Set("Location", "/a")
+		w.WriteHeader(n)
+		w.(http.Flusher).Flush()
+		hold()
 	case "drop":
 		panic(http.ErrAbortHandler)
 	default:

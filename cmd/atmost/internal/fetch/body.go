@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/atmost/atmost"
 	"github.com/atmost/atmost/cmd/atmost/internal/fetch/request"
@@ -85,6 +86,14 @@ func (x *exchange) receive(resp *http.Response, verdict error) pipeline.Outcome 
 	if h := a.Value.hop; h != nil {
 		a.Fields = a.Fields.String("final_url", request.Redact(h.url))
 	}
+	failed := verdict != nil || resp.StatusCode/100 != 2
+	if x.Check {
+		drain(resp, x.stall)
+		if a.Fields = a.Fields.Int("bytes", 0); failed {
+			return rejected(resp, verdict)
+		}
+		return pipeline.Outcome{}
+	}
 	body := &watchedBody{x: x, body: resp.Body, bounds: x.boundsOf(x.req, resp), http2: resp.ProtoMajor == 2}
 	defer body.stored()
 	resp.Header = nil // it may be larger than all else that the exchange holds
@@ -92,7 +101,6 @@ func (x *exchange) receive(resp *http.Response, verdict error) pipeline.Outcome 
 	defer bodyBuffers.Put(buf)
 
 	var err error
-	failed := verdict != nil || resp.StatusCode/100 != 2
 	switch {
 	case failed:
 		body.bounds.most = maxErrorBody
@@ -119,6 +127,22 @@ func (x *exchange) receive(resp *http.Response, verdict error) pipeline.Outcome 
 		return x.broken(body.err)
 	}
 	return pipeline.Outcome{Err: atmost.Final(err), Fatal: true}
+}
+
+// A body that is not wanted is read up to this size and for this time, so that its
+// connection can be used again. Beyond those, a new connection is cheaper.
+const (
+	drainSize = 64 << 10
+	drainTime = 50 * time.Millisecond
+)
+
+// drain discards resp's body. stall is the watchdog of its request.
+func drain(resp *http.Response, stall *watchdog) {
+	if resp.ProtoMajor == 1 && resp.ContentLength != 0 && resp.ContentLength <= drainSize {
+		stall.limit = drainTime
+		stall.restart()
+		_, _ = io.CopyN(io.Discard, resp.Body, drainSize+1)
+	}
 }
 
 // rejected returns the outcome of a response that is no success.

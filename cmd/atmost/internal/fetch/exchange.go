@@ -23,15 +23,22 @@ type exchange struct {
 }
 
 func (f *fetcher) do(task context.Context, a *attempt) pipeline.Outcome {
+	o := f.step(task, a)
+	if len(a.Fields) == 0 {
+		a.Fields = append(a.Fields, unanswered...)
+	}
+	return o
+}
+
+// step makes a's next request. It adds no fields unless that gets a response to record.
+func (f *fetcher) step(task context.Context, a *attempt) pipeline.Outcome {
 	if err := f.turns.take(task); err != nil {
-		a.Fields = unanswered(a.Fields)
 		return pipeline.Outcome{Err: err, Unknown: a.Value.hop.afterEffect()}
 	}
 	defer f.turns.release()
 	waiting := a.Value.hop
 	whole, err := wholeHop(a)
 	if err != nil {
-		a.Fields = unanswered(a.Fields)
 		return pipeline.Outcome{Err: atmost.Final(err), Fatal: true, Unknown: waiting.afterEffect()}
 	}
 	a.Value.hop = whole
@@ -44,7 +51,6 @@ func (f *fetcher) do(task context.Context, a *attempt) pipeline.Outcome {
 	defer f.watchdogs.put(x.stall)
 	job := a.Value // as it is before a redirect moves it on
 	if x.req, err = f.request(x.stall.ctx, job); err != nil {
-		a.Fields = unanswered(a.Fields)
 		return pipeline.Outcome{Err: atmost.Final(errors.New("not a valid URL")), Unknown: job.hop.afterEffect()}
 	}
 	once := !httplimit.Idempotent(x.req)
@@ -107,7 +113,6 @@ func (f *fetcher) watch(task context.Context, job Job) *watchdog {
 func (x *exchange) send() pipeline.Outcome {
 	resp, err := x.transport.RoundTrip(x.req)
 	if err != nil {
-		x.a.Fields = unanswered(x.a.Fields)
 		return x.broken(err)
 	}
 	x.stall.restart()
@@ -119,7 +124,7 @@ func (x *exchange) send() pipeline.Outcome {
 	if verdict == nil && isRedirect(resp) {
 		return x.follow(resp)
 	}
-	if coding := contentEncoding(resp); coding != "" && x.req.Method != http.MethodHead {
+	if coding := contentEncoding(resp); coding != "" && x.req.Method != http.MethodHead && !x.Check {
 		x.a.Fields = x.a.Fields.String("content_encoding", coding)
 	}
 	o := x.receive(resp, verdict)

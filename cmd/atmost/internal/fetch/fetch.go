@@ -22,6 +22,9 @@ type Settings struct {
 	Headers     []string // each "Name: value" or "@file"
 	AuthOrigins []string // where credentials among Headers may go
 	Dir         string   // for bodies; "" to put them in the records
+	Out         string   // the template of a file's name in Dir; "" for names that cannot clash
+	Checksum    string   // the template of a file's checksum, or ""
+	Check       bool     // no body is kept
 	MaxSize     int64    // of a body; 0 for the defaults
 	CACert      string
 	LegacyTLS   bool
@@ -96,7 +99,7 @@ func Work(s Settings, common pipeline.Settings, src *input.Source) (work pipelin
 		Audit:       (&auditor{f, map[string]bool{}}).audit,
 		DoneEarlier: f.doneEarlier,
 		Identify:    f.folder != nil,
-		Untried:     unanswered(nil),
+		Untried:     unanswered,
 		List:        src.Info,
 		Fraction:    src.Fraction,
 		Preamble:    requests.Preamble,
@@ -135,6 +138,9 @@ func (f *fetcher) content(it *item) string {
 	for _, h := range d.Headers {
 		add(h.Name, h.Value)
 	}
+	if f.Check { // its record has no body, so it must not count for a run that wants one
+		add("check")
+	}
 	return string(b)
 }
 
@@ -145,5 +151,5 @@ func describe(f record.Fields, it *item) record.Fields {
 	return f.String("url", request.Redact(it.Value.URL))
 }
 
-// unanswered adds the fields of an item that got no response.
-func unanswered(f record.Fields) record.Fields { return f.Int("status", 0).Int("bytes", 0) }
+// unanswered holds the fields of an item that got no response.
+var unanswered = record.Fields{}.Int("status", 0).Int("bytes", 0)

@@ -137,7 +137,7 @@ func (f *fetcher) probe(task context.Context, job Job) error {
 	resp, err := f.transport.RoundTrip(req)
 	verdict := httplimit.Outcome(task, req, resp, err)
 	if err == nil {
-		drain(resp)
+		drain(resp, stall)
 		resp.Body.Close()
 	}
 	if verdict != nil && !errors.Is(verdict, atmost.ErrThrottled) && (err != nil || resp.StatusCode >= http.StatusInternalServerError) {

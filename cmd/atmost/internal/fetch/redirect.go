@@ -3,7 +3,6 @@ package fetch
 import (
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"net/http"
 	"net/url"
@@ -71,8 +70,7 @@ func isRedirect(resp *http.Response) bool {
 // follow moves the item on to the request that resp asks for, by the rules that
 // browsers keep.
 func (x *exchange) follow(resp *http.Response) pipeline.Outcome {
-	drain(resp)
-	x.a.Fields = unanswered(x.a.Fields)
+	drain(resp, x.stall)
 	job, req := &x.a.Value, x.req
 	var next hop
 	if job.hop != nil {
@@ -98,9 +96,6 @@ func (x *exchange) follow(resp *http.Response) pipeline.Outcome {
 	}
 	return pipeline.Outcome{Next: strings.Clone(request.Key(next.url))} // or it would keep the URL in memory
 }
-
-// drain reads a short body that is not wanted, so that its connection is kept.
-func drain(resp *http.Response) { _, _ = io.CopyN(io.Discard, resp.Body, 4<<10) }
 
 // renew takes the item back to its own URL if resp may mean that a signed one
 // has expired while it waited for its host. It returns that URL's key, or "".
