@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/atmost/atmost/cmd/atmost/internal/filelock"
 	"github.com/atmost/atmost/cmd/atmost/internal/record"
 )
 
@@ -58,8 +59,6 @@ type indexed struct {
 	position Position
 }
 
-var errLocked = errors.New("another atmost is using it")
-
 // Open locks and reads the file at path, making it if need be. It removes a
 // torn last line, and changes nothing in a file that is not a results file.
 func Open(path string) (*File, error) {
@@ -83,7 +82,7 @@ func (f *File) open(path string) (err error) {
 		if f.file, err = os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600); err != nil {
 			return errors.Unwrap(err)
 		}
-		if err := lock(f.file); err != nil {
+		if err := filelock.Try(f.file); err != nil {
 			return err
 		}
 		// The lock's last holder may have replaced the file that was opened.

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/atmost/atmost/cmd/atmost/internal/filelock"
 )
 
 func must[T any](v T, err error) T {
@@ -91,7 +93,7 @@ func TestAFileThatAnotherToolRewroteIsRead(t *testing.T) {
 func TestASecondOpenIsRefused(t *testing.T) {
 	path := fileWith(t, "")
 	f := must(Open(path))
-	if _, err := Open(path); !errors.Is(err, errLocked) {
+	if _, err := Open(path); !errors.Is(err, filelock.ErrHeld) {
 		t.Errorf("got %v", err)
 	}
 	f.Close()
