@@ -87,7 +87,7 @@ func (x *exchange) receive(resp *http.Response, verdict error) pipeline.Outcome 
 		a.Fields = a.Fields.String("final_url", request.Redact(h.url))
 	}
 	failed := verdict != nil || resp.StatusCode/100 != 2
-	if x.Check {
+	if x.settings.Check {
 		drain(resp, x.stall)
 		if a.Fields = a.Fields.Int("bytes", 0); failed {
 			return rejected(resp, verdict)
@@ -195,7 +195,7 @@ func (x *exchange) save(body *watchedBody, buf *bodyBuffer) error {
 	}
 	d := download{
 		path: filepath.Join(x.folder.dir, fileName(own.URL, key)), private: carriesCredential(own),
-		stated: body.bounds.stated, bounded: x.MaxSize > 0,
+		stated: body.bounds.stated, bounded: x.settings.MaxSize > 0,
 	}
 	size, err := x.folder.save(d, body, buf[:])
 	if a.Fields = a.Fields.Int("bytes", size); err == nil {

@@ -49,16 +49,16 @@ func (f *fetcher) boundsOf(req *http.Request, resp *http.Response) bounds {
 		b.stated = 0
 	}
 	switch {
-	case f.MaxSize > 0:
-		b.most, b.advice = f.MaxSize, " (see --max-size)"
+	case f.settings.MaxSize > 0:
+		b.most, b.advice = f.settings.MaxSize, " (see --max-size)"
 	case f.folder == nil:
 		b.most, b.advice = maxBody, "; use -o DIR to save it to a file, or raise --max-size"
 	case b.stated < 0:
 		b.most, b.advice = maxUnstatedFile, " and has no stated length; if it does end, give --max-size"
 	}
-	if !f.timed && f.Stall > 0 {
-		if b.window = max(trickleWindow, f.Stall); !isSafe(req.Method) {
-			b.window = max(answerWindow, f.Stall)
+	if !f.timed && f.settings.Stall > 0 {
+		if b.window = max(trickleWindow, f.settings.Stall); !isSafe(req.Method) {
+			b.window = max(answerWindow, f.settings.Stall)
 		}
 	}
 	return b

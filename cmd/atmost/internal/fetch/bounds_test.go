@@ -29,7 +29,7 @@ func TestOnlyABodyWithNoEndInSightIsTooSlow(t *testing.T) {
 		"with a timeout":       {"GET", -1, 10, true, never},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			f := &fetcher{Settings: Settings{Stall: time.Minute}, timed: c.timed}
+			f := &fetcher{settings: Settings{Stall: time.Minute}, timed: c.timed}
 			b := f.boundsOf(&http.Request{Method: c.method}, &http.Response{ContentLength: c.stated})
 			start := time.Now()
 			for size := c.pace; time.Since(start) < never && b.checkPace(size) == nil; size += 10 * c.pace {

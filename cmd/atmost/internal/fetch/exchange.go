@@ -105,9 +105,9 @@ func authorize(req *http.Request) {
 // watch returns the watchdog of job's next request.
 func (f *fetcher) watch(task context.Context, job Job) *watchdog {
 	if isSafe(f.method(details(job))) {
-		return f.watchdogs.get(task, f.Stall, f.Stall)
+		return f.watchdogs.get(task, f.settings.Stall, f.settings.Stall)
 	}
-	return f.watchdogs.get(task, f.FirstByte, f.Stall)
+	return f.watchdogs.get(task, f.settings.FirstByte, f.settings.Stall)
 }
 
 func (x *exchange) send() pipeline.Outcome {
@@ -124,7 +124,7 @@ func (x *exchange) send() pipeline.Outcome {
 	if verdict == nil && isRedirect(resp) {
 		return x.follow(resp)
 	}
-	if coding := contentEncoding(resp); coding != "" && x.req.Method != http.MethodHead && !x.Check {
+	if coding := contentEncoding(resp); coding != "" && x.req.Method != http.MethodHead && !x.settings.Check {
 		x.a.Fields = x.a.Fields.String("content_encoding", coding)
 	}
 	o := x.receive(resp, verdict)

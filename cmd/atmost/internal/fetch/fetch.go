@@ -47,7 +47,7 @@ type (
 )
 
 type fetcher struct {
-	Settings
+	settings  Settings
 	transport *transport
 	headers   *headers
 	turns     turns
@@ -61,7 +61,7 @@ type fetcher struct {
 // Work checks the settings, and returns the work of fetching what src lists.
 func Work(s Settings, common pipeline.Settings, src *input.Source) (work pipeline.Work[Job], err error) {
 	f := &fetcher{
-		Settings: s, turns: newTurns(s.Slots(), common.Jobs),
+		settings: s, turns: newTurns(s.Slots(), common.Jobs),
 		bodies: &spool.Store{Memory: spoolMemory}, timed: common.Timeout > 0,
 	}
 	if f.headers, err = newHeaders(s, common.Results); err != nil {
@@ -112,9 +112,9 @@ func details(r Job) *request.Details { return cmp.Or(r.Details, noDetails) }
 
 func (f *fetcher) method(d *request.Details) string {
 	if d.HasBody {
-		return cmp.Or(d.Method, f.Method, http.MethodPost)
+		return cmp.Or(d.Method, f.settings.Method, http.MethodPost)
 	}
-	return cmp.Or(d.Method, f.Method, http.MethodGet)
+	return cmp.Or(d.Method, f.settings.Method, http.MethodGet)
 }
 
 // methodOf returns the method of job's next request.
@@ -138,7 +138,7 @@ func (f *fetcher) content(it *item) string {
 	for _, h := range d.Headers {
 		add(h.Name, h.Value)
 	}
-	if f.Check { // its record has no body, so it must not count for a run that wants one
+	if f.settings.Check { // its record has no body, so it must not count for a run that wants one
 		add("check")
 	}
 	return string(b)

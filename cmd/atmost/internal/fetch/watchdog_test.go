@@ -9,7 +9,7 @@ import (
 
 func TestOnlyTheFirstByteOfAPostMayTakeLong(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		f := &fetcher{Settings: Settings{Stall: DefaultStall, FirstByte: DefaultFirstByte}}
+		f := &fetcher{settings: Settings{Stall: DefaultStall, FirstByte: DefaultFirstByte}}
 		for _, c := range []struct {
 			method string
 			event  func(*watchdog)
@@ -20,7 +20,7 @@ func TestOnlyTheFirstByteOfAPostMayTakeLong(t *testing.T) {
 			{http.MethodGet, (*watchdog).restart, time.Minute},
 		} {
 			f.watchdogs.put(f.watchdogs.get(t.Context(), time.Second, time.Second)) // to be reused
-			f.Method = c.method
+			f.settings.Method = c.method
 			w := f.watch(t.Context(), Job{})
 			time.Sleep(30 * time.Second)
 			c.event(w)
