@@ -3,40 +3,68 @@ package httplimit
 import (
 	"context"
 	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/atmost/atmost"
+	"github.com/atmost/atmost/internal/watchdog"
 )
 
 // An attempt is one sending of a request.
 type attempt struct {
 	slot atmost.Slot
 	trip *trip
+	task context.Context // the slot's
 
 	// ctx is what the request is sent with. The slot's own context will not do:
 	// it may end when the slot is given back, and trailers come after that.
-	ctx    context.Context
-	unlink func() bool // from the slot's context
-	cancel context.CancelCauseFunc
+	ctx    watchdog.Context
+	unlink func() bool   // from the slot's context, if that can end before the caller's
+	stall  time.Duration // 0 for no limit
+
+	released atomic.Bool
+	mu       sync.Mutex
+	answered bool // so that an upload which goes on no longer sets the limit
 }
 
 // startAttempt returns the attempt that slot is for, or gives slot back if it came too late.
-func startAttempt(caller context.Context, slot atmost.Slot, tr *trip) (*attempt, error) {
+func startAttempt(caller context.Context, slot atmost.Slot, tr *trip, clock *watchdog.Clock) (*attempt, error) {
 	if err := tr.start(); err != nil {
 		tr.leave()
 		slot.Done(err)
 		return nil, err
 	}
 	task := slot.Context()
-	a := &attempt{slot: slot, trip: tr, ctx: task, unlink: func() bool { return false }, cancel: func(error) {}}
-	if task.Done() != caller.Done() {
-		a.ctx, a.cancel = context.WithCancelCause(withValues{caller, context.WithoutCancel(task)})
-		a.unlink = context.AfterFunc(task, func() {
-			if caller.Err() == nil { // or a deadline could come out as a cancellation
-				a.cancel(context.Cause(task))
-			}
-		})
+	a := &attempt{slot: slot, trip: tr, task: task}
+	if task.Done() == caller.Done() {
+		a.ctx.Init(task, clock)
+		return a, nil
 	}
+	a.ctx.Init(withValues{caller, context.WithoutCancel(task)}, clock)
+	a.unlink = context.AfterFunc(task, func() {
+		if caller.Err() == nil { // or a deadline could come out as a cancellation
+			a.ctx.Cancel(context.Cause(task))
+		}
+	})
 	return a, nil
+}
+
+// whileUnanswered sets a's limit, unless its response has begun.
+func (a *attempt) whileUnanswered(limit time.Duration) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if !a.answered {
+		a.ctx.Reset(limit)
+	}
+}
+
+// gotAnswer lifts a's limit.
+func (a *attempt) gotAnswer() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.answered = true
+	a.ctx.Reset(0)
 }
 
 // withValues is a context that has the values of another too.
@@ -54,41 +82,59 @@ func (c withValues) Value(key any) any {
 
 // release gives the slot back for good, and leaves ctx alone. Only the first call counts.
 func (a *attempt) release(outcome error) {
-	a.unlink()
+	if a.released.Swap(true) {
+		return
+	}
+	if a.unlink != nil {
+		a.unlink()
+	}
 	a.trip.ended(outcome)
 	a.trip.leave()
 	a.slot.Done(outcome)
 }
 
+// releaseEarly is release for a response whose body is still to be read, within
+// what is left of the slot's Timeout.
+func (a *attempt) releaseEarly(outcome error) {
+	if deadline, ok := a.task.Deadline(); ok && a.unlink != nil {
+		a.stall = 0
+		a.ctx.Reset(max(time.Until(deadline), 1))
+	}
+	a.release(outcome)
+}
+
 // finish is release once nothing more is to be read.
 func (a *attempt) finish(outcome error) {
 	a.release(outcome)
-	a.cancel(nil)
+	a.ctx.Cancel(context.Canceled)
 }
 
 // retry ends a, and waits for the next attempt as [atmost.Slot.Retry] does.
-func (a *attempt) retry(caller context.Context, outcome error, retries int) (*attempt, error) {
-	a.unlink()
-	a.cancel(nil)
+func (a *attempt) retry(caller context.Context, outcome error, retries int, clock *watchdog.Clock) (*attempt, error) {
+	if a.unlink != nil {
+		a.unlink()
+	}
+	a.ctx.Cancel(context.Canceled)
 	a.trip.ended(outcome)
 	slot, err := a.slot.Retry(outcome, retries)
 	if err != nil {
 		a.trip.leave()
 		return nil, err
 	}
-	return startAttempt(caller, slot, a.trip)
+	return startAttempt(caller, slot, a.trip, clock)
 }
 
-// timedOut returns err, as a timeout if the slot's is what cancelled the attempt.
-// HTTP/2 does not report the cause.
+// timedOut returns err, as a timeout if the slot's or a stall is what cancelled the
+// attempt. HTTP/2 does not report the cause.
 func (a *attempt) timedOut(err error) error {
-	if !errors.Is(err, context.Canceled) || !errors.Is(context.Cause(a.ctx), context.DeadlineExceeded) {
+	cause := context.Cause(&a.ctx)
+	if !errors.Is(cause, context.DeadlineExceeded) || !errors.Is(err, context.Canceled) && !errors.As(err, new(watchdog.Expired)) {
 		return err
 	}
 	if sent, ok := errors.AsType[*sendError](err); ok {
-		return &sendError{context.Cause(a.ctx), sent.unsent}
+		return &sendError{explainStall(cause), sent.unsent}
 	}
-	return context.Cause(a.ctx)
+	return explainStall(cause)
 }
 
 // failure returns the base's error as an outcome. After a cancellation that is

@@ -21,7 +21,7 @@ func attach(resp, original *http.Response, a *attempt, outcome error) {
 		return
 	}
 	h := &hold{attempt: a, body: original.Body}
-	b := &heldBody{hold: h, resp: resp, original: original, outcome: outcome, unread: resp.ContentLength}
+	b := &heldBody{hold: h, resp: resp, original: original, outcome: outcome, unread: resp.ContentLength, stall: a.stall}
 	resp.Body = b
 	// Only HTTP/1 marks an empty body as NoBody.
 	if resp.ProtoMajor >= 2 && (resp.ContentLength == 0 || resp.Request != nil && resp.Request.Method == http.MethodHead) {
@@ -29,7 +29,10 @@ func attach(resp, original *http.Response, a *attempt, outcome error) {
 	} else if b.unread == 0 {
 		b.unread = -1 // a base that does not fill it in
 	}
-	h.unwatch = context.AfterFunc(a.ctx, func() { a.release(spend(context.Cause(a.ctx))) })
+	if resp.ContentLength <= 0 { // it may be a stream, and silent for any time
+		b.stall = 0
+	}
+	h.unwatch = context.AfterFunc(&a.ctx, func() { a.release(spend(context.Cause(&a.ctx))) })
 	if !simulated() {
 		// Closing may block, which would hold up other cleanups.
 		b.cleanup = runtime.AddCleanup(b, func(h *hold) { go h.close(errDropped) }, h)
@@ -63,12 +66,17 @@ type heldBody struct {
 	*hold
 	resp, original *http.Response
 	outcome        error
-	unread         int64 // negative if unknown
+	unread         int64         // negative if unknown
+	stall          time.Duration // the limit of each Read
 	cleanup        runtime.Cleanup
 }
 
 func (b *heldBody) Read(p []byte) (int, error) {
 	defer runtime.KeepAlive(b)
+	if b.stall > 0 {
+		b.ctx.Reset(b.stall)
+		defer b.ctx.Reset(0)
+	}
 	n, err := b.body.Read(p)
 	b.unread -= int64(n)
 	switch {

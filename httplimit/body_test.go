@@ -15,6 +15,7 @@ import (
 
 	"github.com/atmost/atmost"
 	"github.com/atmost/atmost/internal/redistest"
+	"github.com/atmost/atmost/internal/watchdog"
 	"github.com/atmost/atmost/redislimit"
 )
 
@@ -118,7 +119,7 @@ func TestAnAttemptFollowsItsSlotOnlyWhileItHasIt(t *testing.T) {
 		start := func(caller context.Context) *attempt {
 			slot, err := s.transport.Limiter.Acquire(caller, atmost.Timeout(time.Second))
 			must(s.T, err)
-			a, err := startAttempt(caller, slot, nil)
+			a, err := startAttempt(caller, slot, nil, new(watchdog.Clock))
 			must(s.T, err)
 			return a
 		}

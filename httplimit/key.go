@@ -3,14 +3,17 @@ package httplimit
 import (
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 )
 
 // HostKey returns the key that a [Transport] gives a request for u by default:
 // its host and port, the same for each way of writing them. The paths for which
-// GitHub keeps a quota apart have keys of their own, such as "api.github.com/search".
-func HostKey(u *url.URL) string { return hostOf(u) + sideQuota(u, false) }
+// GitHub keeps a quota apart have keys of their own, such as "api.github.com/search",
+// and so have the searches of GitHub Enterprise.
+func HostKey(u *url.URL) string { return hostOf(u) + sideQuota(u, nil) }
 
 func hostOf(u *url.URL) string {
 	standardPort := ":80"
@@ -21,17 +24,23 @@ func hostOf(u *url.URL) string {
 }
 
 // sideQuota returns the path of the side quota that u counts against, or "".
-// split is whether its host is known to have them.
-func sideQuota(u *url.URL, split bool) string {
+// seen may be nil.
+func sideQuota(u *url.URL, seen *hosts) string {
 	path := strings.TrimPrefix(strings.TrimPrefix(u.Path, "/api/v3"), "/api") // GitHub Enterprise's
 	for _, side := range sideQuotas {
-		rest, ok := strings.CutPrefix(path, side.path)
-		if ok && (rest == "" || rest[0] == '/') && (split || hostOf(u) == "api.github.com") {
+		if rest, ok := strings.CutPrefix(path, side.path); !ok || rest != "" && rest[0] != '/' {
+			continue
+		}
+		kind, enterprise := strings.CutPrefix(u.Path, "/api/v3/search/")
+		if host := hostOf(u); host == "api.github.com" || enterprise && slices.Contains(searches, kind) || seen != nil && seen.get(host) == split {
 			return side.path
 		}
 	}
 	return ""
 }
+
+// searches are what GitHub can search for. Other services have paths under /api/v3 too.
+var searches = []string{"code", "commits", "issues", "labels", "repositories", "topics", "users"}
 
 const resourceHeader = "X-Ratelimit-Resource"
 
@@ -46,27 +55,61 @@ func isSideQuota(h http.Header) bool {
 	return false
 }
 
-// A hostSet takes the first maxHosts hosts that it is given.
-type hostSet struct {
-	mu    sync.RWMutex
-	hosts map[string]bool
+// A standing is the most that a host's responses have shown.
+type standing uint8
+
+const (
+	unheard standing = iota
+	answering
+	split // it has side quotas, too
+)
+
+func shownBy(resp *http.Response) standing {
+	if get(resp.Header, resourceHeader) != "" {
+		return split
+	}
+	return answering
+}
+
+// hosts remembers the standing of at least the last maxHosts hosts that were used.
+// It is read for each request, and seldom written.
+type hosts struct {
+	fresh, aged atomic.Pointer[sync.Map]
+
+	mu    sync.Mutex // for writers
+	added int        // to fresh
 }
 
 const maxHosts = 1024
 
-func (s *hostSet) has(host string) bool {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	return s.hosts[host]
+func (h *hosts) get(host string) standing {
+	s := standingIn(h.fresh.Load(), host)
+	if s == unheard {
+		if s = standingIn(h.aged.Load(), host); s != unheard {
+			h.set(host, s)
+		}
+	}
+	return s
 }
 
-func (s *hostSet) add(host string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.hosts == nil {
-		s.hosts = map[string]bool{}
+func standingIn(m *sync.Map, host string) (s standing) {
+	if m != nil {
+		v, _ := m.Load(host)
+		s, _ = v.(standing)
 	}
-	if len(s.hosts) < maxHosts {
-		s.hosts[host] = true
+	return s
+}
+
+func (h *hosts) set(host string, s standing) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if standingIn(h.fresh.Load(), host) >= s {
+		return
 	}
+	if h.added%maxHosts == 0 {
+		h.aged.Store(h.fresh.Load())
+		h.fresh.Store(new(sync.Map))
+	}
+	h.added++
+	h.fresh.Load().Store(strings.Clone(host), s) // or it would keep a URL in memory
 }

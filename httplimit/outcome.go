@@ -54,7 +54,7 @@ func (e *StatusError) Error() string {
 func Outcome(ctx context.Context, req *http.Request, resp *http.Response, err error) error {
 	switch {
 	case err == nil:
-		_, err = answer(ctx, req, resp, sideQuota(req.URL, false) != "")
+		_, err = answer(ctx, req, resp, sideQuota(req.URL, nil) != "")
 	case hopeless(req, err):
 		err = atmost.Final(err)
 	case Idempotent(req) || NotApplied(err):

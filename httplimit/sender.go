@@ -10,6 +10,8 @@ import (
 	"net/http/httptrace"
 	"net/textproto"
 	"regexp"
+	"runtime"
+	"slices"
 	"sync"
 	"time"
 )
@@ -100,11 +102,13 @@ const (
 
 // A sending follows one call of the base through its trace, which is all that
 // shows of net/http's own resends. Requests that a wrapper or a dialer makes with
-// the same context show there too.
+// the same context show there too. A wrapper's come before or after req, but a
+// dialer's may overlap it, and are told apart by their goroutine.
 type sending struct {
 	*Sender
 	req    *http.Request
 	cancel context.CancelCauseFunc
+	stack  []uintptr // of the caller, unless req is read-only
 
 	mu       sync.Mutex
 	traced   bool // the base does call the trace
@@ -112,6 +116,7 @@ type sending struct {
 	stopped  bool
 	returned bool // a dial may go on after that
 	resends  int
+	others   int // requests of a dialer that have a connection, and no response yet
 	interim  int // responses with a 1xx status
 	use      connUse
 	claimed  []net.Conn
@@ -122,6 +127,7 @@ type connUse struct {
 	conn         net.Conn
 	idle         time.Duration
 	wrote, http2 bool
+	direct       bool // it was given on the caller's goroutine
 	stale        bool // it was closed instead of written to
 	replied      bool // a final response has begun, after which net/http resends nothing
 }
@@ -133,12 +139,14 @@ var (
 
 func (w *sending) send(body io.ReadCloser) (*http.Response, error) {
 	ctx, cancel := context.WithCancelCause(w.req.Context())
-	w.cancel = cancel
+	if w.cancel = cancel; !readOnly(w.req) {
+		w.stack = callers()[1:]
+	}
 	trace := &httptrace.ClientTrace{
 		GetConn:              func(string) { w.locked(func() { w.traced = true }) },
 		GotConn:              w.gotConn,
 		WroteHeaderField:     w.wroteField,
-		GotFirstResponseByte: func() { w.locked(func() { w.answered, w.use.replied = true, true }) },
+		GotFirstResponseByte: w.gotFirstByte,
 		Got1xxResponse:       w.gotInterim,
 	}
 	copied := w.req.WithContext(httptrace.WithClientTrace(ctx, trace))
@@ -176,17 +184,52 @@ func (w *sending) locked(fn func()) {
 	fn()
 }
 
-func (w *sending) gotConn(info httptrace.GotConnInfo) {
+// callers returns the stack of its caller.
+func callers() []uintptr {
+	for size := 48; ; size *= 4 {
+		pcs := make([]uintptr, size)
+		if n := runtime.Callers(2, pcs); n < size {
+			return pcs[:n]
+		}
+	}
+}
+
+// direct reports whether it is called from within send. net/http tells of a
+// connection on the goroutine of its request, and dials on another.
+func (w *sending) direct() bool {
+	if w.stack == nil {
+		return true
+	}
+	here := callers()
+	return slices.Equal(here[max(len(here)-len(w.stack), 0):], w.stack)
+}
+
+func (w *sending) gotFirstByte() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if w.others > 0 { // it may be to either, so assume the worst of both
+		w.others, w.answered = w.others-1, w.answered || w.use.wrote
+	} else {
+		w.answered, w.use.replied = true, w.wrapped || w.stack == nil
+	}
+}
+
+func (w *sending) gotConn(info httptrace.GotConnInfo) {
+	direct := w.direct()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if direct && !w.use.direct && w.use.conn != nil && !w.use.replied { // that was a dialer's
+		w.use = connUse{}
+		w.others++
+	}
 	switch {
 	case w.returned:
 		return
-	case w.use.wrote && hasBody(w.req) && !w.wrapped: // net/http cannot resend that, so this is a dialer's
-		w.answered = true
+	case !direct && (!w.wrapped || w.use.direct && !w.use.replied): // a wrapper may send from any goroutine
+		w.others++
 		return
 	case w.use.conn == nil || w.use.replied || w.mayResend():
-		w.use = connUse{conn: info.Conn, idle: info.IdleTime}
+		w.use = connUse{conn: info.Conn, idle: info.IdleTime, direct: direct}
 		if c, ok := info.Conn.(*tls.Conn); ok && c.ConnectionState().NegotiatedProtocol == "h2" {
 			w.claim(c)
 		}
@@ -254,6 +297,8 @@ func (w *sending) wroteField(name string, _ []string) {
 	w.locked(func() {
 		use := &w.use
 		switch {
+		case use.conn == nil: // a dialer's
+		case w.others > 0 && use.wrote && !w.stopped: // too late to keep req off, if this is not it
 		case name == ":authority":
 			use.wrote, use.http2 = true, true
 		case w.stopped: // net/http takes a body to no second connection, so this may be the first

@@ -249,15 +249,60 @@ func TestADialerMayMakeRequestsOfItsOwn(t *testing.T) {
 			post := func() {
 				equal(s.T, "response", s.fetch(s.Context(), http.MethodPost, home, strings.NewReader(body)), "200 "+body)
 			}
-			if post(); body != "" { // these take a connection that comes free while their own dial is under way
-				var wg sync.WaitGroup
-				for range 4 {
-					wg.Go(post)
-				}
-				wg.Wait()
+			post()
+			var wg sync.WaitGroup
+			for range 4 { // these take a connection that comes free while their own dial is under way
+				wg.Go(post)
 			}
+			wg.Wait()
 			time.Sleep(time.Second)
 		})
+	}
+}
+
+// The second POST takes the first one's connection at 10 ms, which breaks at 20 ms.
+// Its own dial, begun at 1 ms, makes a request at any time meanwhile.
+func TestADialersRequestNeitherFailsNorRepeatsAPost(t *testing.T) {
+	for _, wrapped := range []bool{false, true} {
+		for _, breaks := range []bool{false, true} {
+			for _, begins := range []time.Duration{0, 12 * ms} {
+				for _, takes := range []time.Duration{ms, 14 * ms, 50 * ms} {
+					eachProtocol(t, fmt.Sprint(wrapped, breaks, begins, takes), func(s *site) {
+						var posts atomic.Int64
+						s.handler = func(_ http.ResponseWriter, r *http.Request) {
+							if r.Host == "dns.test" {
+								time.Sleep(takes)
+							} else if time.Sleep(10 * ms); r.Method == http.MethodPost && posts.Add(1) == 1 && breaks {
+								panic(http.ErrAbortHandler)
+							}
+						}
+						base := s.transport.Base.(*http.Transport)
+						resolver := base.Clone()
+						defer resolver.CloseIdleConnections()
+						defer base.CloseIdleConnections()
+						base.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+							if s.dials.Load() > 0 {
+								time.Sleep(begins)
+								_ = try(s.T, baseFunc(func(r *http.Request) (*http.Response, error) {
+									return resolver.RoundTrip(r.WithContext(ctx))
+								}), http.MethodGet, "http://dns.test", "", "")
+								time.Sleep(9 * ms)
+							}
+							return s.dial(ctx, network, address)
+						}
+						if s.transport.Retries = -1; wrapped {
+							s.transport.Base = baseFunc(base.RoundTrip)
+						}
+						go s.get(home)
+						time.Sleep(ms)
+						err := try(s.T, s.transport, http.MethodPost, home, "", "Idempotency-Key: 1") // which net/http would resend
+						time.Sleep(time.Second)
+						equal(s.T, fmt.Sprint("it failed, with ", err), err != nil, breaks)
+						equal(s.T, "POSTs", posts.Load(), 1)
+					})
+				}
+			}
+		}
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/atmost/atmost"
+	"github.com/atmost/atmost/internal/watchdog"
 )
 
 // A Transport is an [http.RoundTripper] that stays within each server's limit.
@@ -57,6 +58,16 @@ type Transport struct {
 	// for which the host or the load is to blame does not count.
 	Retries int
 
+	// Stall is how long a server may take none of a request, leave it unanswered, or
+	// pause in a body of stated length. The attempt then fails with a timeout. A body
+	// of no stated length may be a stream, and is never cut.
+	//
+	// Zero means 15 minutes, or 100 seconds for a GET, HEAD, OPTIONS or TRACE to a
+	// host that has not answered yet; but no limit for an attempt that has a deadline,
+	// or if Base is an [http.Transport] with a ResponseHeaderTimeout. A negative
+	// duration means no limit.
+	Stall time.Duration
+
 	// Classify, if set, reads each response ahead of [Outcome], which decides if it
 	// returns nil. Otherwise it returns what a task would: [atmost.Throttled] for a
 	// request that was refused and may be sent again, [atmost.Final],
@@ -69,7 +80,10 @@ type Transport struct {
 	sender  *Sender
 	limiter *atmost.Limiter
 	gauges  gauges
-	split   hostSet // known to have side quotas
+	hosts   hosts
+	clock   *watchdog.Clock // apart, so that its timer does not keep t alive
+
+	baseTimesOut bool
 }
 
 const (
@@ -93,6 +107,7 @@ func (t *Transport) init() {
 		base = originalDefault
 	}
 	standard, ok := base.(*http.Transport)
+	t.clock, t.baseTimesOut = new(watchdog.Clock), ok && standard.ResponseHeaderTimeout > 0
 	if !ok || base != http.DefaultTransport && base != originalDefault {
 		t.sender = NewSender(base)
 		return
@@ -121,7 +136,8 @@ func (t *Transport) Keys() []atmost.KeyStats {
 // RoundTrip waits for a slot and sends req, more than once if need be.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	t.setup.Do(t.init)
-	key, apart := t.key(req)
+	host := hostOf(req.URL)
+	key, apart := t.key(req, host)
 	a, err := t.admit(req, key)
 	if err != nil {
 		if req.Body != nil {
@@ -129,7 +145,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 		return nil, spend(err)
 	}
-	resp, err := t.exchange(req, a, apart)
+	resp, err := t.exchange(req, a, host, apart)
 	if sent, ok := err.(*sendError); ok { //nolint:errorlint // http.Client does not unwrap either
 		err = sent.error
 	}
@@ -137,12 +153,11 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 }
 
 // key returns the key of req, and whether that keeps a side quota apart.
-func (t *Transport) key(req *http.Request) (key string, apart bool) {
+func (t *Transport) key(req *http.Request, host string) (key string, apart bool) {
 	if t.Key != nil {
 		return t.Key(req), true
 	}
-	host := hostOf(req.URL)
-	side := sideQuota(req.URL, t.split.has(host))
+	side := sideQuota(req.URL, &t.hosts)
 	return host + side, side != ""
 }
 
@@ -164,7 +179,7 @@ func (t *Transport) admit(req *http.Request, key string) (*attempt, error) {
 	}
 	slot, err := t.limiter.Acquire(ctx, append(opts, own...)...)
 	if err == nil {
-		return startAttempt(ctx, slot, tr)
+		return startAttempt(ctx, slot, tr, t.clock)
 	}
 	// The request's own MaxWait may have been the shorter.
 	if patience > 0 && errors.Is(err, atmost.ErrBusy) && ctx.Err() == nil && time.Since(tr.queued) >= patience {
@@ -176,7 +191,7 @@ func (t *Transport) admit(req *http.Request, key string) (*attempt, error) {
 }
 
 // exchange makes the attempts of req, of which a is the first.
-func (t *Transport) exchange(req *http.Request, a *attempt, apart bool) (*http.Response, error) {
+func (t *Transport) exchange(req *http.Request, a *attempt, host string, apart bool) (*http.Response, error) {
 	defer func() {
 		if a != nil { // the base may have panicked
 			a.finish(errAbandoned)
@@ -189,7 +204,10 @@ func (t *Transport) exchange(req *http.Request, a *attempt, apart bool) (*http.R
 		defer once.settle()
 	}
 	for first := true; ; first = false {
-		resp, err := t.send(a.ctx, sent, first)
+		_, hasDeadline := a.task.Deadline()
+		known := t.hosts.get(host)
+		a.stall = t.stallLimit(req, hasDeadline, known >= answering)
+		resp, err := t.send(a, sent, first, once != nil)
 		if err == nil && resp.Request == sent {
 			resp.Request = req
 		}
@@ -197,21 +215,25 @@ func (t *Transport) exchange(req *http.Request, a *attempt, apart bool) (*http.R
 		var outcome error
 		if err != nil {
 			err = a.timedOut(err)
-			if outcome = Outcome(a.ctx, req, nil, a.failure(err)); once != nil && once.broke() {
+			if outcome = Outcome(&a.ctx, req, nil, a.failure(err)); once != nil && once.broke() {
 				outcome = atmost.Final(spend(err))
 			}
 		} else {
+			a.stall = t.stallLimit(req, hasDeadline, true)
 			copied := *resp // before anything reads the body, which writes the trailers
 			copied.Trailer = resp.Trailer.Clone()
 			if outcome = t.classify(req, resp, &copied); outcome == nil {
-				wait, outcome = answer(a.ctx, req, resp, apart)
+				wait, outcome = answer(&a.ctx, req, resp, apart)
 			}
-			if get(resp.Header, resourceHeader) != "" {
-				t.split.add(hostOf(req.URL))
+			if shown := shownBy(resp); shown > known {
+				t.hosts.set(host, shown)
 			}
-			if !concernsLimiter(outcome) || !detach(resp) {
-				if t.Settle != nil && !concernsLimiter(outcome) {
-					settleAtEnd(a.ctx, resp, &copied, t.Settle)
+			// Nothing follows a final outcome, so its body need not be waited for.
+			if final := errors.Is(outcome, atmost.ErrFinal); outcome == nil || final || !detach(resp) {
+				if final && holdsOthers(outcome) {
+					a.releaseEarly(outcome)
+				} else if t.Settle != nil && (outcome == nil || final) {
+					settleAtEnd(&a.ctx, resp, &copied, t.Settle)
 				}
 				attach(&copied, resp, a, outcome)
 				a = nil
@@ -224,7 +246,7 @@ func (t *Transport) exchange(req *http.Request, a *attempt, apart bool) (*http.R
 		}
 
 		var stopped error
-		a, stopped = a.retry(ctx, outcome, max(cmp.Or(t.Retries, defaultRetries), 0))
+		a, stopped = a.retry(ctx, outcome, max(cmp.Or(t.Retries, defaultRetries), 0), t.clock)
 		switch {
 		case stopped == nil:
 		case resp != nil && !errors.Is(ctx.Err(), context.Canceled):
@@ -248,12 +270,6 @@ func endsWait(err error) bool {
 
 var errAbandoned = errors.New("httplimit: the request was abandoned")
 
-// concernsLimiter reports whether outcome may lead to another attempt or hold up
-// other requests, and so cannot wait until the caller has read the body.
-func concernsLimiter(outcome error) bool {
-	return outcome != nil && (!errors.Is(outcome, atmost.ErrFinal) || holdsOthers(outcome))
-}
-
 // classify returns what t.Classify makes of resp, of which copied is a copy.
 func (t *Transport) classify(req *http.Request, resp, copied *http.Response) error {
 	if t.Classify == nil || resp.StatusCode == http.StatusSwitchingProtocols {
@@ -267,8 +283,8 @@ func (t *Transport) classify(req *http.Request, resp, copied *http.Response) err
 }
 
 // send makes one attempt, with a copy of req.
-func (t *Transport) send(ctx context.Context, req *http.Request, first bool) (*http.Response, error) {
-	copied := req.WithContext(ctx)
+func (t *Transport) send(a *attempt, req *http.Request, first, stream bool) (*http.Response, error) {
+	copied := req.WithContext(&a.ctx)
 	if !first && req.GetBody != nil {
 		body, err := req.GetBody()
 		if err != nil {
@@ -276,7 +292,10 @@ func (t *Transport) send(ctx context.Context, req *http.Request, first bool) (*h
 		}
 		copied.Body = body
 	}
+	watchUpload(copied, a, stream)
+	a.ctx.Reset(a.stall)
 	resp, err := t.sender.RoundTrip(copied)
+	a.gotAnswer()
 	switch {
 	case err != nil:
 		return nil, err

@@ -138,7 +138,7 @@ func (x *exchange) send() pipeline.Outcome {
 func (x *exchange) broken(err error) pipeline.Outcome {
 	verdict := httplimit.Outcome(x.task, x.req, nil, err)
 	switch {
-	case errors.Is(context.Cause(x.stall.ctx), errStalled):
+	case x.stall.stalled():
 		err = fmt.Errorf("stalled: no bytes for %v (see --stall)", x.stall.limit)
 	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
 		err = errors.New("the connection closed before the response was complete")

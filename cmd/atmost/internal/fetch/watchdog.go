@@ -1,12 +1,11 @@
 package fetch
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"math"
 	"sync"
 	"time"
+
+	stall "github.com/atmost/atmost/internal/watchdog"
 )
 
 // The defaults of Settings.Stall and Settings.FirstByte.
@@ -15,16 +14,12 @@ const (
 	DefaultFirstByte = 10 * time.Minute
 )
 
-var errStalled = errors.New("stalled")
-
-// A watchdog ends its context with errStalled unless it is reset in time.
+// A watchdog ends its context unless it is reset in time.
 type watchdog struct {
-	ctx    context.Context
-	cancel context.CancelCauseFunc
+	ctx    *stall.Context
 	parent <-chan struct{} // the Done of the context that ctx derives from
-	timer  *time.Timer
-	limit  time.Duration // of the present wait
-	later  time.Duration // the limit once the body has begun
+	limit  time.Duration   // of the present wait
+	later  time.Duration   // the limit once the body has begun
 }
 
 // reset notes that bytes of the body have come.
@@ -33,47 +28,49 @@ func (w *watchdog) reset() {
 	w.restart()
 }
 
-func (w *watchdog) restart() {
-	if !w.timer.Reset(w.limit) {
-		w.cancel(errStalled) // it has gone off, and must not seem fit for reuse
-	}
+func (w *watchdog) restart() { w.ctx.Reset(w.limit) }
+
+// stalled reports whether w has gone off.
+func (w *watchdog) stalled() bool {
+	_, expired := context.Cause(w.ctx).(stall.Expired) //nolint:errorlint // it is never wrapped
+	return expired
 }
 
 // A watchdogPool reuses watchdogs among attempts that end together, which is all of
 // them unless each has a timeout. A new context for each request would cost a
 // twentieth of the request.
 type watchdogPool struct {
-	mu   sync.Mutex
-	idle []*watchdog
+	clock stall.Clock
+	mu    sync.Mutex
+	idle  []*watchdog
 }
 
 // get returns a watchdog whose context ends when ctx does. The first limit holds
 // until it is reset. A limit of 0 is none.
 func (p *watchdogPool) get(ctx context.Context, first, later time.Duration) (w *watchdog) {
-	first, later = cmp.Or(first, math.MaxInt64), cmp.Or(later, math.MaxInt64)
 	p.mu.Lock()
 	if n := len(p.idle); n > 0 {
 		w, p.idle = p.idle[n-1], p.idle[:n-1]
 	}
 	p.mu.Unlock()
-	if w != nil && w.parent == ctx.Done() {
-		w.limit, w.later = first, later
-		w.timer.Reset(first)
-		return w
+	if w == nil || w.parent != ctx.Done() {
+		if w != nil {
+			w.ctx.Cancel(context.Canceled)
+		}
+		w = &watchdog{ctx: new(stall.Context), parent: ctx.Done()}
+		w.ctx.Init(ctx, &p.clock)
 	}
-	if w != nil {
-		w.cancel(nil)
-	}
-	w = &watchdog{parent: ctx.Done(), limit: first, later: later}
-	w.ctx, w.cancel = context.WithCancelCause(ctx)
-	w.timer = time.AfterFunc(first, func() { w.cancel(errStalled) })
+	w.limit, w.later = first, later
+	w.restart()
 	return w
 }
 
 func (p *watchdogPool) put(w *watchdog) {
-	if w.timer.Stop() && w.ctx.Err() == nil {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.idle = append(p.idle, w)
+	if w.ctx.Reset(0); w.ctx.Err() != nil {
+		w.ctx.Cancel(context.Canceled)
+		return
 	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.idle = append(p.idle, w)
 }

@@ -22,10 +22,11 @@ func TestOnlyTheFirstByteOfAPostMayTakeLong(t *testing.T) {
 			f.watchdogs.put(f.watchdogs.get(t.Context(), time.Second, time.Second)) // to be reused
 			f.settings.Method = c.method
 			w := f.watch(t.Context(), Job{})
+			done := w.ctx.Done()
 			time.Sleep(30 * time.Second)
 			c.event(w)
 			start := time.Now()
-			if <-w.ctx.Done(); time.Since(start) != c.want {
+			if <-done; time.Since(start) != c.want {
 				t.Errorf("%s stalled after %v, want %v", c.method, time.Since(start), c.want)
 			}
 		}
