@@ -186,10 +186,16 @@ func read(req *http.Request, resp *http.Response, now time.Time) (r reading) {
 }
 
 // Idempotent reports whether req may be applied twice: its method says so, or it
-// has an Idempotency-Key header.
+// has an Idempotency-Key header. As in net/http, that may have a list of no values,
+// and is then not sent.
 func Idempotent(req *http.Request) bool {
 	return readOnly(req) || req.Method == http.MethodPut || req.Method == http.MethodDelete || req.Method == "QUERY" ||
-		get(req.Header, "Idempotency-Key") != "" || get(req.Header, "X-Idempotency-Key") != ""
+		hasKey(req.Header, "Idempotency-Key") || hasKey(req.Header, "X-Idempotency-Key")
+}
+
+func hasKey(h http.Header, name string) bool {
+	values, ok := h[name]
+	return ok && (len(values) == 0 || get(h, name) != "")
 }
 
 // hopeless reports whether another attempt would end with err too.
