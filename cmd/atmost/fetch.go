@@ -27,6 +27,11 @@ of URLs, or holds JSON requests, one a line:
 
   {"id": 7, "url": "https://example.com/a", "method": "PUT", "json": {"n": 1}}
 
+OpenAI's batch lines are such requests, with --base-url. With --url the list
+needs no URLs: each is made from a table's columns, a JSON line's members or {}
+for a plain line, percent-encoded. With -X POST, PUT or PATCH the row is then
+the JSON body. A record carries its row as "row".
+
 Each host starts at 6 requests at once, or at --per-host or -j if given, and then
 gets as many as it takes without refusing or slowing down. A redirect counts
 against the host that it leads to. An item that fails on a healthy host fails
@@ -42,8 +47,14 @@ file that cannot be read or written, and 130 after Ctrl-C.`,
   # Download files; run it again to resume or to retry the failures
   atmost fetch -o downloads --results done.jsonl urls.txt
 
+  # Enrich a table: ask an API about each row
+  atmost fetch --url 'https://api.example.com/customers/{customer_id}' --parse-json customers.csv
+
+  # Run a batch of prompts, within the token quota that the API announces
+  atmost fetch --base-url https://api.example.com -H @key.txt --idempotent batch.jsonl
+
   # Call an API within its published limits
-  atmost fetch -j 8 --rate 600/m -H @headers.txt requests.jsonl
+  atmost fetch -j 8 --rate 600/m --budget 90000/m -H @key.txt requests.jsonl
 
   # Be polite: one request a second to each host
   atmost fetch --host-rate 1/s urls.txt > pages.jsonl
@@ -72,6 +83,7 @@ file that cannot be read or written, and 130 after Ctrl-C.`,
 	addBodyFlags(cmd, &s)
 	f.Var((*fetch.Size)(&s.MaxSize), "max-size", "fail a body above this `size`, such as 500K or 2G")
 	f.StringVar(&s.Column, "column", "", "the `NAME` or number of a table's column of URLs")
+	addAPIFlags(cmd, &s.API, c)
 	f.StringVarP(&s.Method, "method", "X", "", "the `METHOD` of items that name none")
 	f.StringArrayVarP(&s.Headers, "header", "H", nil, "send `HEADER`: 'Name: value', or @FILE with one a line")
 	f.StringArrayVar(&s.AuthOrigins, "auth-origin", nil, "send -H credentials to `ORIGIN`; may be repeated")
@@ -92,6 +104,7 @@ file that cannot be read or written, and 130 after Ctrl-C.`,
 			return errors.New("--give-up: want a time above 0, such as 30s or 2h")
 		}
 		s.Stall, s.FirstByte = stallLimits(s.Stall, f.Changed("stall"), c.Timeout)
+		c.ResendUnknown = c.ResendUnknown || s.API.Idempotent
 		limits.apply(c, f.Changed("jobs"), s.Slots())
 		path := cmp.Or(strings.Join(args, ""), "-")
 		src, err := input.Open(path)
@@ -105,7 +118,7 @@ file that cannot be read or written, and 130 after Ctrl-C.`,
 		}
 		if path == "-" && progress.IsTerminal(os.Stdin) {
 			c.console.NoDisplay()
-			c.console.Say("type one URL a line, and end with Ctrl-D")
+			c.console.Say("type one item a line, and end with Ctrl-D")
 		}
 		paceCollector()
 		return execute(c, work)

@@ -165,7 +165,10 @@ func (x *exchange) keep(body *watchedBody, buf *bodyBuffer, partWillDo bool) (er
 	size := int64(n)
 	if n == inlineBody {
 		rest := io.MultiReader(bytes.NewReader(buf[:n]), body)
-		if a.Last, err = record.ReadLong("body", x.bodies, rest, buf[n:]); err != nil {
+		if a.Last, err = record.ReadLong("body", x.bodies, rest, buf[n:]); err == nil && x.settings.API.ParseJSON && body.err == nil {
+			err = a.Last.AsJSON("json")
+		}
+		if err != nil {
 			err = fmt.Errorf("keeping a body in the temporary folder: %w", err)
 		}
 		size = a.Last.Size()
@@ -179,7 +182,7 @@ func (x *exchange) keep(body *watchedBody, buf *bodyBuffer, partWillDo bool) (er
 		a.Fields = a.Fields.Bool("body_truncated", true)
 	}
 	if a.Fields = a.Fields.Int("bytes", size); a.Last == nil {
-		a.Fields = a.Fields.Bytes("body", buf[:n])
+		x.addBody(buf[:n])
 	}
 	return nil
 }

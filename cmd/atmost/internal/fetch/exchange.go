@@ -127,6 +127,7 @@ func (x *exchange) send() pipeline.Outcome {
 	if coding := contentEncoding(resp); coding != "" && x.req.Method != http.MethodHead && !x.settings.Check {
 		x.a.Fields = x.a.Fields.String("content_encoding", coding)
 	}
+	x.inspect(resp)
 	o := x.receive(resp, verdict)
 	if o.Err != nil && !errors.Is(o.Err, atmost.ErrThrottled) && !errors.Is(o.Err, atmost.ErrGaveUp) {
 		o.Next = x.renew(resp)

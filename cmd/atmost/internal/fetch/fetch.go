@@ -31,6 +31,7 @@ type Settings struct {
 	Stall       time.Duration // 0 for no limit
 	FirstByte   time.Duration // in place of Stall, until the answer to a POST or the like has begun
 	UserAgent   string
+	API         APISettings
 }
 
 // A Job is a request of the list, and how far redirects have taken it.
@@ -67,6 +68,10 @@ func Work(s Settings, common pipeline.Settings, src *input.Source) (work pipelin
 	if f.headers, err = newHeaders(s, common.Results); err != nil {
 		return work, err
 	}
+	requests, err := newList(s, src, f.headers)
+	if err != nil {
+		return work, err
+	}
 	if f.transport, err = newTransport(s, common); err != nil {
 		return work, err
 	}
@@ -76,7 +81,6 @@ func Work(s Settings, common pipeline.Settings, src *input.Source) (work pipelin
 			return work, err
 		}
 	}
-	requests := &request.List{Source: src, Column: s.Column}
 	return pipeline.Work[Job]{
 		Items: func(yield func(item, error) bool) {
 			for e, err := range requests.All {
@@ -96,6 +100,7 @@ func Work(s Settings, common pipeline.Settings, src *input.Source) (work pipelin
 		Content:     f.content,
 		Describe:    describe,
 		Do:          f.do,
+		Options:     f.cost,
 		Audit:       (&auditor{f, map[string]bool{}}).audit,
 		DoneEarlier: f.doneEarlier,
 		Identify:    f.folder != nil,
@@ -134,7 +139,8 @@ func (f *fetcher) content(it *item) string {
 			b = append(binary.AppendUvarint(b, uint64(len(part))), part...)
 		}
 	}
-	add(f.method(d), it.Value.URL, d.ID, d.Body)
+	id, body := d.Content()
+	add(f.method(d), it.Value.URL, id, body)
 	for _, h := range d.Headers {
 		add(h.Name, h.Value)
 	}
@@ -145,10 +151,7 @@ func (f *fetcher) content(it *item) string {
 }
 
 func describe(f record.Fields, it *item) record.Fields {
-	if id := details(it.Value).ID; id != "" {
-		f = f.Raw("id", id)
-	}
-	return f.String("url", request.Redact(it.Value.URL))
+	return details(it.Value).Describe(f).String("url", request.Redact(it.Value.URL))
 }
 
 // unanswered holds the fields of an item that got no response.

@@ -21,7 +21,7 @@ type headers struct {
 	credential string // the name of one, or ""
 
 	named   []string // the origins that the user chose
-	first   string   // if none, the origin of the first item; set before any is fetched
+	first   string   // if none, that of --url or --base-url, or else of the first item; set before any is fetched
 	earlier string   // an origin that an earlier run fetched from
 
 	keyed string // the content of the item that has the idempotency key among them
@@ -53,6 +53,9 @@ func newHeaders(s Settings, resultsPath string) (*headers, error) {
 		}
 	}
 	h := &headers{public: http.Header{"Accept": {"*/*"}, "User-Agent": {s.UserAgent}}}
+	if s.API.Idempotent {
+		h.public["Idempotency-Key"] = []string{} // which is not sent; see httplimit.Idempotent
+	}
 	h.all = h.public.Clone()
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		if h.all[name] = given[name]; !isCredential(name) {
@@ -145,7 +148,7 @@ func (f *fetcher) checkKey(it *item, unique bool) error {
 	h := f.headers
 	for _, name := range [...]string{"Idempotency-Key", "X-Idempotency-Key"} {
 		isOwn := func(own request.Header) bool { return strings.EqualFold(own.Name, name) }
-		if h.all[name] == nil || slices.ContainsFunc(details(it.Value).Headers, isOwn) {
+		if len(h.all[name]) == 0 || slices.ContainsFunc(details(it.Value).Headers, isOwn) {
 			continue
 		}
 		content := f.content(it)

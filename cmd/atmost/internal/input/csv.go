@@ -13,6 +13,9 @@ import (
 type CSV struct {
 	Separator byte
 	Padding   string // the characters that may precede a cell's opening quote
+
+	// Trim, if set, is applied to what is not in quotes.
+	Trim func(string) string
 }
 
 var (
@@ -20,7 +23,7 @@ var (
 	errAfterQuote = errors.New("text follows a closing quote")
 )
 
-// Split returns the cells of row, untrimmed. A quote that does not start a cell
+// Split returns the cells of row. A quote that does not start a cell
 // is text, as in 5" disk.
 //
 // With an error the cells are a best reading: text after a closing quote joins
@@ -45,7 +48,13 @@ func (f CSV) Readings(row string) iter.Seq[[]string] {
 }
 
 // SplitPlainly is Split with every quote as text.
-func (f CSV) SplitPlainly(row string) []string { return strings.Split(row, string(rune(f.Separator))) }
+func (f CSV) SplitPlainly(row string) []string {
+	cells := strings.Split(row, string(rune(f.Separator)))
+	for i := 0; f.Trim != nil && i < len(cells); i++ {
+		cells[i] = f.Trim(cells[i])
+	}
+	return cells
+}
 
 // With wary, quotes that do not enclose a whole cell are text.
 func (f CSV) split(row string, wary bool) (cells []string, err error) {
@@ -65,6 +74,9 @@ func (f CSV) split(row string, wary bool) (cells []string, err error) {
 			}
 		}
 		plain, row, more = strings.Cut(row, string(rune(f.Separator)))
+		if f.Trim != nil {
+			plain = f.Trim(plain)
+		}
 		cells = append(cells, strings.ReplaceAll(inside, `""`, `"`)+plain)
 	}
 	return cells, err

@@ -52,6 +52,9 @@ func (p *pipeline[T]) streamOptions() []atmost.StreamOption {
 		atmost.Retry(p.settings.Retries), atmost.Timeout(p.settings.Timeout),
 		atmost.PerItem(func(e *entry[T]) []atmost.TaskOption {
 			own = append(own[:0], atmost.Key(e.Key))
+			if p.work.Options != nil {
+				own = p.work.Options(own, &e.Item)
+			}
 			if e.steps > 0 { // what has been begun is finished first
 				own = append(own, atmost.Priority(int(e.steps)))
 			}

@@ -50,6 +50,9 @@ type Work[T any] struct {
 
 	// The rest is optional.
 
+	// Options appends those of the task that makes an item's next step.
+	Options func([]atmost.TaskOption, *Item[T]) []atmost.TaskOption
+
 	// OwnsStdout says that standard output is for Outcome.Output, so records are
 	// kept only in a results file.
 	OwnsStdout bool

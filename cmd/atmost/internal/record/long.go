@@ -18,6 +18,7 @@ type Long struct {
 	data   spool.Buffer
 	size   int64
 	binary bool
+	json   bool // it is written as the value that it spells
 }
 
 // ReadLong keeps what r yields, by way of buf. If r fails it keeps the whole characters
@@ -58,6 +59,16 @@ func (l *Long) Write(w *bufio.Writer) error {
 	defer workspaces.Put(s)
 	l.data.Rewind()
 	var readErr, err error
+	if l.json {
+		_, _ = w.Write(Fields(s.spelled[:0]).name(l.name))
+		var c compactor
+		readErr, err = inPieces(&l.data, s.raw[:], func(piece []byte) error {
+			s.spelled = c.append(s.spelled[:0], piece)
+			_, err := w.Write(s.spelled)
+			return err
+		})
+		return cmp.Or(readErr, err)
+	}
 	if l.binary {
 		_, _ = w.Write(append(Fields(s.spelled[:0]).name(l.name+base64Suffix), '"')) // w repeats its error
 		encoder := base64.NewEncoder(base64.StdEncoding, w)

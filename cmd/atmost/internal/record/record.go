@@ -22,6 +22,11 @@ const base64Suffix = "_base64"
 // Raw adds a value that is already JSON, on one line.
 func (f Fields) Raw(name, value string) Fields { return append(f.name(name), value...) }
 
+// Object adds an object with these members.
+func (f Fields) Object(name string, members Fields) Fields {
+	return append(append(append(f.name(name), '{'), members[min(1, len(members)):]...), '}')
+}
+
 // Int adds a number.
 func (f Fields) Int(name string, n int64) Fields { return strconv.AppendInt(f.name(name), n, 10) }
 
@@ -66,6 +71,9 @@ var spellings = func() (all [utf8.RuneSelf]uint64) {
 func appendEscape(dst []byte, r rune) []byte {
 	return hex.AppendEncode(append(dst, '\\', 'u'), []byte{byte(r >> 8), byte(r)})
 }
+
+// Quote appends s as a JSON string, as [Fields.String] does.
+func Quote(dst []byte, s string) []byte { return quote(dst, []byte(s)) }
 
 func quote(dst, s []byte) []byte {
 	dst = append(slices.Grow(dst, len(s)+len(s)/8+16), '"')

@@ -3,6 +3,7 @@ package results
 import (
 	"bytes"
 	"encoding/json"
+	"iter"
 	"slices"
 	"strconv"
 )
@@ -62,16 +63,30 @@ func (n *numbering) apply(p Position, text []byte) []byte {
 // withValue returns a record with another value for one member. All else stays as
 // it is, however another tool has spaced or ordered it.
 func withValue(text []byte, member string, value []byte) []byte {
-	start := max(0, bytes.IndexByte(text, '{'))
-	d := json.NewDecoder(bytes.NewReader(text[start:]))
-	_, err := d.Token()
-	for err == nil && d.More() {
-		var old json.RawMessage
-		name, _ := d.Token() // Decode repeats the error
-		if err = d.Decode(&old); err == nil && name == member {
-			end := start + int(d.InputOffset())
-			return slices.Concat(text[:end-len(old)], value, text[end:])
+	for name, old := range members(text) {
+		if name == member {
+			return slices.Concat(text[:old.start], value, text[old.end:])
 		}
 	}
 	return text
+}
+
+type extent struct{ start, end int }
+
+// members yields where the values of a record's own members are, as far as text goes.
+func members(text []byte) iter.Seq2[string, extent] {
+	return func(yield func(string, extent) bool) {
+		start := max(0, bytes.IndexByte(text, '{'))
+		d := json.NewDecoder(bytes.NewReader(text[start:]))
+		_, err := d.Token()
+		for err == nil && d.More() {
+			var value json.RawMessage
+			token, _ := d.Token() // Decode repeats the error
+			name, _ := token.(string)
+			err = d.Decode(&value)
+			if end := start + int(d.InputOffset()); err == nil && !yield(name, extent{end - len(value), end}) {
+				return
+			}
+		}
+	}
 }

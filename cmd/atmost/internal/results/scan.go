@@ -2,7 +2,6 @@ package results
 
 import (
 	"bufio"
-	"bytes"
 	"errors"
 	"io"
 	"slices"
@@ -36,10 +35,14 @@ func (l line) parse() (head, error) {
 
 // withoutBody returns the record as JSON, with no body unless it was read whole.
 func (l line) withoutBody() []byte {
-	if i := bytes.LastIndex(l.text, []byte(`,"body`)); i >= 0 && int64(len(l.text)) < l.size {
-		return append(l.text[:i:i], '}')
+	if int64(len(l.text)) == l.size {
+		return l.text
 	}
-	return l.text
+	end := 0
+	for _, value := range members(l.text) {
+		end = value.end
+	}
+	return append(l.text[:end:end], '}')
 }
 
 // load reads the line's text, into the memory of the one that it had.

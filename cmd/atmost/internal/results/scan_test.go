@@ -26,7 +26,11 @@ func TestALongLineCountsOnlyIfWhole(t *testing.T) {
 	for r := range Peek[struct{ Attempts int }](fileWith(t, long)) {
 		attempts += r.Attempts
 	}
-	if attempts != 2 {
+	nested := strings.Replace(long, `"body":"`, `"json":[{"a":1,"body":2},"`, 1)
+	for r := range Peek[struct{ Attempts int }](fileWith(t, nested)) {
+		attempts += r.Attempts
+	}
+	if attempts != 4 {
 		t.Errorf("Peek saw %d attempts", attempts)
 	}
 }

@@ -21,6 +21,8 @@ var (
 	aria2Option = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[ \t]+[a-z][a-z0-9-]+=[^\t]*$`) })
 )
 
+var errArray = errors.New("JSON must have one object a line; for an array, pipe it through jq -c '.[]'")
+
 // checkFormat takes the start of a list, and those of its lines that are not blank
 // or comments.
 func checkFormat(sample, lines []input.Line) error {
@@ -34,7 +36,7 @@ func checkFormat(sample, lines []input.Line) error {
 	case markupStart().MatchString(first) && !table:
 		return errors.New(`this is XML or HTML, not a list; for a sitemap, pipe it through: grep -o '<loc>[^<]*' | sed 's/<loc>//; s/&amp;/\&/g'`)
 	case first == "{" || first == "[" || (strings.HasPrefix(first, "[{") || strings.HasPrefix(first, `["`)) && !table:
-		return errors.New("JSON must have one request a line; for an array, pipe it through jq -c '.[]'")
+		return errArray
 	case isAnyURL(strings.Split(first, "\t")[0]) && !strings.Contains(first, `"`) && slices.ContainsFunc(lines, func(l input.Line) bool { return aria2Option().MatchString(l.Text) }):
 		return errors.New("this is aria2's input format, whose options and mirrors are not read; for its URLs alone, pipe it through: grep -v '^[[:space:]]' | cut -f 1")
 	}

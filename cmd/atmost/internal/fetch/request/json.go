@@ -24,7 +24,31 @@ type Details struct {
 	HasBody bool
 	IsJSON  bool // the body is
 
-	row Row
+	row    Row
+	source source
+}
+
+// A source is the kind of entry that a request was made from.
+type source uint8
+
+const (
+	fromJSON    source = iota
+	fromLabeled        // JSON whose ID only labels its record; see Content
+	fromTable
+	fromValues
+)
+
+// Content returns what tells d's request from others with its method, URL and headers.
+// It is part of the results format, so what version 1 has ignored stays out: a
+// table's other cells, and a "custom_id" on a line that needs nothing newer.
+func (d *Details) Content() (id, body string) {
+	switch d.source {
+	case fromValues:
+		return d.row.content(), ""
+	case fromLabeled:
+		return "", d.Body
+	}
+	return d.ID, d.Body
 }
 
 // A Header is one header of a request.
@@ -52,8 +76,9 @@ func IsToken(s string) bool {
 type jsonRequest struct {
 	URL, Method string
 	Headers     map[string]json.RawMessage
-	Body        *string
+	Body        json.RawMessage
 	JSON, ID    json.RawMessage
+	CustomID    json.RawMessage `json:"custom_id"`
 
 	// Other members are the user's own business, but ignoring one of these would
 	// send the wrong request.
@@ -63,21 +88,25 @@ type jsonRequest struct {
 	OK, Attempts json.RawMessage
 }
 
-func parseJSON(text string) (Request, error) {
+func parseJSON(text string, base Base) (Request, error) {
 	var in jsonRequest
 	err := json.Unmarshal([]byte(text), &in)
 	d := &Details{ID: compact(in.ID), Method: strings.ToUpper(trim(in.Method)), row: Row{text: text, object: err == nil && text[0] == '{'}}
-	r, urlErr := parseURL(in.URL)
+	target := base.completeMember(in.URL)
+	r, urlErr := parseURL(target)
 	r.Details = d
+	hasBody, hasJSON := isGiven(in.Body), isGiven(in.JSON)
+	isText := hasBody && in.Body[0] == '"'
+	if in.ID == nil && in.CustomID != nil {
+		if d.ID = compact(in.CustomID); target == trim(in.URL) && (isText || !hasBody) {
+			d.source = fromLabeled
+		}
+	}
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		switch field := strings.ToLower(wrong.Field); field {
-		case "headers":
-			return r, errors.New(`"headers" must be an object`)
-		case "body":
-			return r, errors.New(`"body" must be a string; use "json" to send JSON`)
-		default:
+		if field := strings.ToLower(wrong.Field); field != "headers" {
 			return r, fmt.Errorf("%q must be a string", field)
 		}
+		return r, errors.New(`"headers" must be an object`)
 	}
 	switch {
 	case err != nil:
@@ -88,21 +117,27 @@ func parseJSON(text string) (Request, error) {
 	case in.OK != nil && in.Attempts != nil:
 		return r, errors.New("this is a record of atmost, not a request; use --failed, or pick out the URLs with jq -r .url")
 	case in.URL == "":
-		return r, errors.New(`the request has no "url"`)
+		return r, errors.New(`the request has no "url"; to make one from its members, give --url`)
 	case in.Header != nil || in.Data != nil || in.Payload != nil || in.Params != nil:
 		return r, errors.New(`"header", "data", "payload" and "params" are not understood; use "headers", "body", "json" and the URL's query`)
 	case d.Method != "" && !IsToken(d.Method):
 		return r, errors.New(`"method" is not valid`)
-	case in.Body != nil && in.JSON != nil && string(in.JSON) != "null":
+	case hasBody && hasJSON:
 		return r, errors.New(`the request has both "body" and "json"`)
-	case in.Body != nil:
-		d.Body, d.HasBody = *in.Body, true
-	case in.JSON != nil && string(in.JSON) != "null":
+	case isText:
+		d.Body, d.HasBody = unquote(string(in.Body)), true
+	case hasBody && in.Body[0] != '{' && in.Body[0] != '[':
+		return r, errors.New(`"body" must be a string, an object or an array; use "json" to send another value`)
+	case hasBody:
+		d.Body, d.HasBody, d.IsJSON = compact(in.Body), true, true
+	case hasJSON:
 		d.Body, d.HasBody, d.IsJSON = compact(in.JSON), true, true
 	}
 	d.Headers, err = parseHeaders(in.Headers)
 	return r, cmp.Or(urlErr, err)
 }
+
+func isGiven(value json.RawMessage) bool { return value != nil && string(value) != "null" }
 
 // unmetMember matches the names of members that promise what is not done: a
 // checksum in its first group, and otherwise a file's name.
@@ -142,8 +177,8 @@ func (m memberNames) check(text string) error {
 }
 
 func isRequest(line input.Line) bool {
-	_, err := parseJSON(line.Text)
-	return err == nil
+	_, err := parseJSON(line.Text, Base{})
+	return err == nil || errors.Is(err, errRelative)
 }
 
 func compact(value json.RawMessage) string {

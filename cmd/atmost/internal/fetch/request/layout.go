@@ -17,6 +17,12 @@ type row struct {
 
 func csv(separator byte) input.CSV { return input.CSV{Separator: separator, Padding: " \ufeff"} }
 
+// isMarked reports whether a failed list has commented out the line.
+func isMarked(text string) bool {
+	text = trim(text)
+	return strings.HasPrefix(text, input.MarkUnknown) || strings.HasPrefix(text, input.MarkWithheld)
+}
+
 func newRow(line input.Line, cells []string) row {
 	for i := range cells {
 		cells[i] = trim(cells[i])
@@ -27,7 +33,7 @@ func newRow(line input.Line, cells []string) row {
 // readRow reads the row that starts with first. A line that a failed list has
 // commented out has no cells.
 func (l *layout) readRow(first input.Line, in *input.Cursor) row {
-	if text := trim(first.Text); strings.HasPrefix(text, input.MarkUnknown) || strings.HasPrefix(text, input.MarkWithheld) {
+	if isMarked(first.Text) {
 		return row{Line: first}
 	}
 	return l.split(csv(l.separator).ReadRow(first, in, l.isOneRow))
@@ -116,19 +122,7 @@ type layout struct {
 	width     int
 	usual     int // the cells of most rows, which may all end with a separator
 	header    []string
-}
-
-func (l *layout) columns() *columns {
-	return &columns{names: namesIn(l.header), split: func(text string) []string { return l.split(input.Line{Text: text}).cells }}
-}
-
-// namesIn returns the names of a header, which may be a comment.
-func namesIn(header []string) []string {
-	names := slices.Clone(header)
-	if len(names) > 0 && strings.Trim(names[0], "# ") != "" {
-		names[0] = strings.TrimLeft(names[0], "# ")
-	}
-	return names
+	columns   *columns
 }
 
 // anyColumn is the column of URLs until that has been found.
@@ -155,7 +149,7 @@ func (l *layout) overfull(r row) bool {
 }
 
 // entry reports false for a row that is empty, a comment or the header again.
-func (l *layout) entry(r row) (Entry, bool) {
+func (l *layout) entry(r row, base Base) (Entry, bool) {
 	e := Entry{Line: r.Line}
 	cell := r.cell(l.column)
 	switch {
@@ -168,8 +162,10 @@ func (l *layout) entry(r row) (Entry, bool) {
 	case l.overfull(r) && l.separator != '\t' && !strings.Contains(r.Text, cell+`"`):
 		e.URL = excerpt(cell)
 		e.Err = fmt.Errorf("the row has more than %d cells, so its URL may be cut; quote cells that hold %q", l.width, l.separator)
+		return e, true // with no row, as any cell may hold a piece of a password
 	default:
-		e.Request, e.Err = parseOneURL(cell)
+		e.Request, e.Err = parseOneURL(base.complete(cell))
 	}
+	e.Details = &Details{row: Row{text: r.Text, columns: l.columns}, source: fromTable}
 	return e, true
 }

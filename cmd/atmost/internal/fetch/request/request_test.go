@@ -171,7 +171,7 @@ func TestUnclearListsAreRefusedWithTheCause(t *testing.T) {
 		{"n,URL\n1,$A\n", "3", `no column "3"`},
 		{"$A\n", "link", "plain list"},
 		{`[{"url":"$A"}]`, "", "jq"},
-		{"{\n \"url\": \"$A\"\n}\n", "", "one request a line"},
+		{"{\n \"url\": \"$A\"\n}\n", "", "one object a line"},
 		{"<?xml version=\"1.0\"?>\n<urlset>\n<loc>$A</loc>\n", "", "XML"},
 		{"<urlset xmlns=\"$C\"><url><loc>$A</loc></url></urlset>", "", "XML"},
 		{"$A\n  out=a.bin\n$B\t$C\n", "", "aria2"},
@@ -214,15 +214,15 @@ func TestNormalize(t *testing.T) {
 }
 
 func TestJSONRequests(t *testing.T) {
-	r, err := parseJSON(`{"id": {"n": 12345678901234567890}, "URL": "` + a + `", "method": "put", "note": 1,
-		"headers": {"X-B": ["1", 2], "x-a": "é", "x-c": null}, "json": [1, "<"]}`)
+	r, err := parseJSON(`{"id": {"n": 12345678901234567890}, "URL": "`+a+`", "method": "put", "note": 1,
+		"headers": {"X-B": ["1", 2], "x-a": "é", "x-c": null}, "json": [1, "<"]}`, Base{})
 	r.Details.row = Row{}
-	want := `{{"n":12345678901234567890} PUT [{x-a é} {x-b 1} {x-b 2}] [1,"<"] true true { <nil> false}}`
+	want := `{{"n":12345678901234567890} PUT [{x-a é} {x-b 1} {x-b 2}] [1,"<"] true true { <nil> false} 0}`
 	if got := fmt.Sprint(*r.Details); err != nil || r.URL != a || got != want {
 		t.Errorf("got %s, %s, %v", r.URL, got, err)
 	}
 	for members, want := range map[string]string{
-		`"body":{}`:                                   `use "json"`,
+		`"body":12`:                                   `use "json"`,
 		`"body":"","json":1`:                          "both",
 		`"headers":["a: s3cret"]`:                     "object",
 		`"headers":{"a":"s3cret\r\nb"}`:               "control character",
@@ -231,7 +231,7 @@ func TestJSONRequests(t *testing.T) {
 		`"ok":false,"attempts":1,"body":"error page"`: "a record",
 		`"method":"GET /"`:                            "method",
 	} {
-		r, err := parseJSON(`{"id":7,"url":"` + a + `",` + members + `}`)
+		r, err := parseJSON(`{"id":7,"url":"`+a+`",`+members+`}`, Base{})
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "s3cret") || r.Details.ID != "7" {
 			t.Errorf("%s: got id %s, %v; want %q", members, r.Details.ID, err, want)
 		}

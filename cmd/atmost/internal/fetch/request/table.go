@@ -1,6 +1,7 @@
 package request
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -227,15 +228,29 @@ func (t *table) layout(column string) (layout, error) {
 		}
 	}
 	switch {
-	case len(found) == 1:
+	case len(found) == 1 && (column != "" || !t.holdsOtherText(found[0])):
 		l.column = found[0]
+		l.columns = newColumns(l.header, l.column, func(text string) []string { return l.split(input.Line{Text: text}).cells })
 		return l, nil
 	case len(found) > 1:
 		return l, fmt.Errorf("several columns could hold the URLs; choose one with --column: %s", t.describe(found))
 	case column != "":
 		return l, fmt.Errorf("there is no column %q; the columns are: %s", column, t.describe(all))
 	}
-	return l, fmt.Errorf("no column seems to hold URLs; choose one with --column: %s", t.describe(all))
+	return l, fmt.Errorf("%w, or choose one with --column: %s", errNoURLs, t.describe(all))
+}
+
+var errNoURLs = errors.New("no column seems to hold URLs; make them from the rows with --url 'https://HOST/PATH/{COLUMN}'")
+
+// holdsOtherText reports whether a column's name, such as "address" or "page", is
+// all that speaks for it, and its cells speak against it.
+func (t *table) holdsOtherText(column int) bool {
+	name := strings.ToLower(t.header.cell(column))
+	return !strings.Contains(name, "url") && !strings.Contains(name, "link") &&
+		slices.ContainsFunc(t.rows, func(r row) bool { return r.cell(column) != "" }) &&
+		!slices.ContainsFunc(t.rows, func(r row) bool {
+			return holdsURL(r.cell(column)) || isPath(r.cell(column)) || hasScheme(r.cell(column))
+		})
 }
 
 // urlColumns returns the columns with the best claim. A name such as "a.pl" may
