@@ -1,8 +1,8 @@
 //go:build linux
 
-// Run compares atmost run with xargs and GNU parallel, and measures its memory.
+// Run compares atmost run with xargs and GNU parallel, and measures --throttle-exit and memory.
 //
-//	go run ./run [small] [goal] [mixed] [large] [memory]
+//	go run ./run [small] [goal] [mixed] [large] [throttle] [memory]
 //
 // With no argument it prints every table. The memory table needs 5 GB in the temporary folder.
 package main
@@ -88,6 +88,11 @@ func run() error {
 			if err := r.run(dir); err != nil {
 				return err
 			}
+		}
+	}
+	if wanted("throttle") {
+		if err := throttle(); err != nil {
+			return err
 		}
 	}
 	if wanted("memory") {

@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-const separators = "/" + string(os.PathSeparator)
+var separators = "/" + string(os.PathSeparator)
 
 // An Edit takes a part of a path. The zero Edit takes the whole.
 type Edit string

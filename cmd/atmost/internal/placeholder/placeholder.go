@@ -108,17 +108,25 @@ func (p Piece) Bind(columns []string) (Piece, error) {
 		return p, nil
 	}
 	name, edit := p.Text[1:len(p.Text)-1], Edit("")
-	if !slices.Contains(columns, name) {
+	if indexOf(columns, name) < 0 {
 		name, edit = cutEdit(name)
 	}
-	i := slices.Index(columns, name)
+	i := indexOf(columns, name)
 	if i < 0 {
 		return p, nil
 	}
-	if j := slices.Index(columns[i+1:], name); j >= 0 {
+	if j := slices.Index(columns[i+1:], columns[i]); j >= 0 {
 		return p, fmt.Errorf("%s names two columns; write {%d} or {%d}", p.Text, i+1, i+j+2)
 	}
-	return Piece{Text: p.Text, Kind: Column, Name: name, Position: i + 1, Edit: edit}, nil
+	return Piece{Text: p.Text, Kind: Column, Name: columns[i], Position: i + 1, Edit: edit}, nil
+}
+
+// indexOf ignores case if no column has the name exactly.
+func indexOf(columns []string, name string) int {
+	if i := slices.Index(columns, name); i >= 0 {
+		return i
+	}
+	return slices.IndexFunc(columns, func(column string) bool { return strings.EqualFold(column, name) })
 }
 
 // Bind returns t with each piece bound to columns. A name that is neither a

@@ -12,7 +12,7 @@ func TestExpand(t *testing.T) {
 	row := []string{"a/b {1}", "d/f.txt", "7", "y", "Ann", "p", "q"}
 	for text, want := range map[string]string{
 		"h/{id}?n={first name}": "h/a%2Fb%20%7B1%7D?n=Ann",
-		"{file/.}|{2//}|{-1}":   "f|d|q",
+		"{FILE/.}|{2//}|{-1}":   "f|d|q",
 		"{No.}|{2024}|{host}":   "7|y|host",
 		"{}|{.}|{{}}|{|{\n}":    "i.x|i|{i.x}|{|{\n}",
 		"{fiel}":                "no column is named {fiel}; there are {id} {file} {No.} {2024} {first name} {x} {x} {host}",

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -24,6 +25,9 @@ import (
 // Options are the flags of the same names.
 type Options struct {
 	Tag, LineBuffer, DryRun, Quiet bool
+
+	ThrottleExit []int // the exit codes that mean "refused"
+	Retries      int
 
 	Replay string // the results file, if its records keep the jobs' output, and a resumed run prints it again
 }
@@ -46,11 +50,11 @@ func New(command template.Template, console *progress.Console, opts Options) (r 
 	r.printer = joboutput.NewPrinter(console.Stdout, console.Stderr, opts.LineBuffer)
 	if name := command.Program(); name != "" && !opts.DryRun {
 		if r.path, err = process.Find(name); err != nil {
-			return nil, err
+			return nil, orFunction(err, name, `put bash -c '%s "$@"' bash in place of its name`)
 		}
 		for _, name := range command.Calls() {
 			if err := process.FindInShell(r.path, name); err != nil {
-				return nil, err
+				return nil, orFunction(err, name, `in place of --shell, write bash -c '%s "$1"' bash {}`)
 			}
 		}
 	}
@@ -61,19 +65,24 @@ func New(command template.Template, console *progress.Console, opts Options) (r 
 	return r, err
 }
 
+// orFunction returns err, or advice if the missing command is a function that bash has exported.
+func orFunction(err error, name, advice string) error {
+	if os.Getenv("BASH_FUNC_"+name+"%%") == "" && os.Getenv("BASH_FUNC_"+name+"()") == "" {
+		return err
+	}
+	return fmt.Errorf("%s is a bash function, which only bash can run; "+advice, name, name)
+}
+
 // Close kills any job that is still running.
 func (r *Runner) Close() { r.processes.Close() }
 
-// Work returns the pipeline's work, but for its items.
-func (r *Runner) Work() pipeline.Work[joblist.Job] {
-	work := pipeline.Work[joblist.Job]{
-		Content: r.content, Describe: describe, Do: r.do,
-		OwnsStdout: true, Terse: true, Grace: 2 * process.Grace,
-	}
+// Fill sets all of work that is not about the list.
+func (r *Runner) Fill(work *pipeline.Work[joblist.Job]) {
+	work.Content, work.Describe, work.Do = r.content, describe, r.do
+	work.OwnsStdout, work.Terse, work.Grace = true, true, 2*process.Grace
 	if p := r.replayer; p != nil && (p.stdout || p.stderr) {
 		work.Replay = p.replay
 	}
-	return work
 }
 
 // content is the expanded command, without what may differ from run to run:
@@ -97,6 +106,13 @@ func (r *Runner) do(ctx context.Context, a *pipeline.Attempt[joblist.Job]) pipel
 		outcome = pipeline.Outcome{Err: err, Fatal: true}
 	}
 	outcome.Output, out.err = out, outcome.Err
+	// An adaptive limiter retries a failure for free if it may be the downstream's.
+	// Only a refusal says that a command is safe to repeat beyond its retries.
+	if r.ThrottleExit != nil && outcome.Err != nil && !errors.Is(outcome.Err, atmost.ErrThrottled) {
+		if a.Value.Failures++; a.Value.Failures > r.Retries {
+			outcome.Err = atmost.Final(outcome.Err)
+		}
+	}
 	return outcome
 }
 
@@ -143,6 +159,9 @@ func (r *Runner) attempt(ctx context.Context, a *pipeline.Attempt[joblist.Job], 
 		a.Fields = a.Fields.String("signal", exit.Signal)
 	default:
 		a.Fields = a.Fields.Int("exit", int64(exit.Code))
+		if ctx.Err() == nil && slices.Contains(r.ThrottleExit, exit.Code) {
+			err = atmost.Throttled(fmt.Errorf("refused (%w)", err), 0)
+		}
 	}
 	return pipeline.Outcome{Err: err}
 }

@@ -14,20 +14,24 @@ import (
 )
 
 // Columns splits each value at sep: one character, or else a regular
-// expression. Spaces around a column are dropped, as are empty rows.
-func Columns(items Items, sep string) (Items, error) {
-	split, err := splitter(sep)
+// expression. Spaces around a column are dropped, as are empty rows. A header
+// in quotes shows that the table quotes its cells, whatever its separator.
+func Columns(items Items, sep string, header bool) (Items, error) {
+	quotes := false
+	split, err := splitter(sep, &quotes)
 	if err != nil {
 		return nil, err
 	}
 	return func(yield func(Item, error) bool) {
 		for item, err := range items {
 			if err == nil && item.Err == nil {
+				quotes = quotes || header && strings.HasPrefix(item.Text, `"`)
 				columns, err := splitAll(item.Value.Values(), split)
 				if err == nil && strings.Join(columns, "") == "" {
 					continue
 				}
 				item.Value, item.Err = newJob(columns...), err
+				header = false
 			}
 			if !yield(item, err) {
 				return
@@ -35,28 +39,6 @@ func Columns(items Items, sep string) (Items, error) {
 		}
 	}, nil
 }
-
-// CheckSeparator warns if the first row that [Columns] made is one column, with a
-// usual separator in it: its jobs would succeed with a whole line for {1}.
-func CheckSeparator(items Items, warn func(string)) Items {
-	return func(yield func(Item, error) bool) {
-		checked := false
-		for item, err := range items {
-			if !checked && err == nil && item.Err == nil {
-				checked = true
-				i := slices.IndexFunc(usualSeparators, func(sep string) bool { return strings.Contains(item.Text, sep) })
-				if item.Value.count == 1 && i >= 0 && !strings.HasPrefix(item.Text, `"`) {
-					warn(fmt.Sprintf("--colsep does not split line %d; did you mean --colsep '%s'?", item.Line, strings.ReplaceAll(usualSeparators[i], "\t", `\t`)))
-				}
-			}
-			if !yield(item, err) {
-				return
-			}
-		}
-	}
-}
-
-var usualSeparators = []string{"\t", ";", "|", ","}
 
 func splitAll(values []string, split func(string) ([]string, error)) (all []string, err error) {
 	for _, value := range values {
@@ -172,9 +154,9 @@ func splitRow(format input.CSV, alwaysQuotes bool, row string) ([]string, error)
 	return nil, errQuote
 }
 
-func splitter(sep string) (func(string) ([]string, error), error) {
+func splitter(sep string, quotes *bool) (func(string) ([]string, error), error) {
 	if format, alwaysQuotes, isTable := tableFormat(sep); isTable {
-		return func(row string) ([]string, error) { return splitRow(format, alwaysQuotes, row) }, nil
+		return func(row string) ([]string, error) { return splitRow(format, alwaysQuotes || *quotes, row) }, nil
 	}
 	if utf8.RuneCountInString(sep) == 1 { // so that . means itself
 		sep = regexp.QuoteMeta(sep)

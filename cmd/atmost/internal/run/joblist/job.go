@@ -7,7 +7,8 @@ import (
 
 // A Job is what one command is made from.
 type Job struct {
-	Number int // from 1
+	Number   int // from 1
+	Failures int // of its attempts so far, refusals aside
 
 	// Many jobs wait at once, and with -n a slice would outweigh their text.
 	values string // joined by sep, which none contains

@@ -68,7 +68,7 @@ func TestColumns(t *testing.T) {
 		{`\t`, "a b\t\tc", "1:a b||c"},
 		{" +", "a   b", "1:a|b"},
 	} {
-		items, err := Columns(Read(input.FromReader("test", strings.NewReader(c.text)), false, c.sep), c.sep)
+		items, err := Columns(Read(input.FromReader("test", strings.NewReader(c.text)), false, c.sep), c.sep, false)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -77,7 +77,7 @@ func TestColumns(t *testing.T) {
 		}
 	}
 	for _, sep := range []string{"", "a*", "(("} {
-		if _, err := Columns(nil, sep); err == nil {
+		if _, err := Columns(nil, sep, false); err == nil {
 			t.Errorf("%q was accepted", sep)
 		}
 	}
@@ -116,7 +116,7 @@ func FuzzFailedListReadsBack(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string, null bool, n uint8) {
 		end := map[bool]string{false: "\n", true: "\x00"}[null]
 		jobs := func(text string) (values []string, failed string) {
-			items, _ := Columns(Read(input.FromReader("test", strings.NewReader("first"+end+text)), null, ","), ",") // so that no line is taken for a byte-order mark
+			items, _ := Columns(Read(input.FromReader("test", strings.NewReader("first"+end+text)), null, ","), ",", false) // so that no line is taken for a byte-order mark
 			for item, err := range Batch(items, int(n)+1, end) {
 				if err == nil && item.Err == nil {
 					values, failed = append(values, item.Value.Values()...), failed+item.Text+end

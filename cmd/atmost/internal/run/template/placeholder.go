@@ -1,6 +1,7 @@
 package template
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -22,7 +23,11 @@ type scanner struct {
 	found    bool
 	numbered bool   // a placeholder such as {1} was found
 	beyond   string // text such as {3} that no job has a value for
+	badName  error  // the first name that fits no column, or two
 }
+
+// A NameError is about a placeholder whose name no column has.
+type NameError struct{ error }
 
 func (s *scanner) split(text string) []piece {
 	pieces := placeholder.ParseFunc(text, s.Replace, s.accept)
@@ -32,17 +37,34 @@ func (s *scanner) split(text string) []piece {
 
 // accept leaves to the command the braces that are more likely its own.
 func (s *scanner) accept(before string, p piece) (piece, bool) {
+	if strings.HasSuffix(before, "$") && p.Kind != placeholder.Item && p.Kind != placeholder.Slot { // the shell's ${1}, ${#} and ${VAR}
+		return p, false
+	}
+	p, err := p.Bind(s.Columns)
+	if err == nil && p.Kind == placeholder.Named && s.isMistyped(before, p.Name) {
+		err = NameError{p.Unknown(s.Columns)}
+	}
+	s.badName = cmp.Or(s.badName, err)
 	switch {
 	case p.Kind == placeholder.Named: // awk's {print}, jq's {id}
-		return p, false
-	case strings.HasSuffix(before, "$") && (p.Kind == placeholder.Number || p.Kind == placeholder.Column): // the shell's ${1} and ${#}
 		return p, false
 	case max(p.Position, -p.Position) > max(s.Values, 1): // a regular expression's a{3}
 		s.beyond = p.Text
 		return p, false
 	}
-	s.numbered = s.numbered || p.Kind == placeholder.Column
+	s.numbered = s.numbered || p.Kind == placeholder.Column && p.Name == ""
 	return p, true
+}
+
+// isMistyped reports whether a name that no column has was likely meant for one.
+func (s *scanner) isMistyped(before, name string) bool {
+	if s.Columns == nil || s.Literal || strings.TrimRight(before, `%@\`) != before { // curl's %{url}, git's @{u}
+		return false
+	}
+	first, _, _ := strings.Cut(name, " ")
+	isAwk := slices.Contains([]string{"", "print", "next", "exit"}, first)
+	return isWord(name, "_-. ") && !isAwk && strings.Trim(name, "0123456789") != "" && !strings.Contains(name, "..") ||
+		slices.ContainsFunc(s.Columns, func(column string) bool { return column != "" && strings.EqualFold(column, strings.TrimSpace(name)) })
 }
 
 // err reports a command such as "mv {1} {2}" that lacks the flag which gives it a {2}.

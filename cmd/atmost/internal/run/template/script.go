@@ -3,10 +3,10 @@ package template
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"mvdan.cc/sh/v3/syntax"
@@ -41,6 +41,9 @@ func Script(text string, opts Options) (Template, error) {
 	}
 	scan := newScanner(opts)
 	s := &script{pieces: scan.split(text)}
+	if scan.badName != nil {
+		return nil, scan.badName
+	}
 	file, err := s.parse()
 	if err != nil {
 		return nil, err
@@ -66,7 +69,12 @@ func Script(text string, opts Options) (Template, error) {
 	return s, scan.err()
 }
 
-var plainName = regexp.MustCompile(`^[\w./+-]+$`)
+// isWord reports whether text is made of letters, digits and others, and is not empty.
+func isWord(text, others string) bool {
+	return text != "" && !strings.ContainsFunc(text, func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune(others, r)
+	})
+}
 
 // firstCalls returns the commands that stmt runs before it could have defined
 // them, changed PATH or the folder, or provided for their absence.
@@ -80,7 +88,7 @@ func firstCalls(stmt *syntax.Stmt) []string {
 			return append(firstCalls(cmd.X), firstCalls(cmd.Y)...)
 		}
 	case *syntax.CallExpr:
-		if len(cmd.Assigns) == 0 && plainName.MatchString(cmd.Args[0].Lit()) {
+		if len(cmd.Assigns) == 0 && isWord(cmd.Args[0].Lit(), "_./+-") {
 			return []string{cmd.Args[0].Lit()}
 		}
 	}
@@ -147,7 +155,10 @@ func (*script) Program() string   { return "sh" }
 func (s *script) Calls() []string { return s.calls }
 
 // In arithmetic, bash runs the command in a value such as a[$(command)].
-var wholeNumber = regexp.MustCompile(`^[-+]?[0-9]+$`)
+func isWholeNumber(text string) bool {
+	digits := strings.TrimLeft(text, "+-")
+	return digits != "" && len(text)-len(digits) < 2 && strings.Trim(digits, "0123456789") == ""
+}
 
 func (s *script) Expand(job Job) ([]string, error) {
 	var body strings.Builder
@@ -168,7 +179,7 @@ func (s *script) Expand(job Job) ([]string, error) {
 		switch {
 		case !isValue(p): // digits are safe anywhere
 			body.WriteString(texts[0])
-		case (at.use == number || at.numeric) && (len(texts) != 1 || !wholeNumber.MatchString(texts[0])):
+		case (at.use == number || at.numeric) && (len(texts) != 1 || !isWholeNumber(texts[0])):
 			return nil, fmt.Errorf("the script uses %s as a whole number, and the item is not one", p.Text)
 		default:
 			body.WriteString(at.refer(vars.hold(p, at.begins, texts)))

@@ -6,23 +6,43 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // This file refuses what GNU parallel would act on, and what would pass here as
 // text: the command would succeed, and do something else.
 
 var (
-	operator     = regexp.MustCompile(`^(?:\|\|?|\|&|&&?|;|<|<<<|[0-9&]?>>?|[0-9]?>&[0-9-]|[0-9&]?>>?(?:[{/~]|[\w-]*\.[a-zA-Z/])[^<>\s]*|<\{[^<>\s]*)$`)
-	substitution = regexp.MustCompile("\\$\\([^)]*\\)|`[^`]*`")
-	call         = regexp.MustCompile(`^(?:\$\(|.\s*[\w./-]+\s)`) // which SQL's and Markdown's backquotes seldom hold
-	perl         = regexp.MustCompile(`(?s)\{=.*=\}`)
-	sepFlag      = regexp.MustCompile(`^--(?:.*(?:delim|sep).*|[io]?fs)$`)
+	operator     = lazily("|&;<>", `^(?:\|\|?|\|&|&&?|;|<|<<<|[0-9&]?>>?|[0-9]?>&[0-9-]|[0-9&]?>>?(?:[{/~]|[\w-]*\.[a-zA-Z/])[^<>\s]*|<\{[^<>\s]*)$`)
+	substitution = lazily("$`", "\\$\\([^)]*\\)|`[^`]*`")
+	call         = lazily("$`", `^(?:\$\(|.\s*[\w./-]+\s)`) // which SQL's and Markdown's backquotes seldom hold
+	sepFlag      = lazily("-", `^--(?:.*(?:delim|sep).*|[io]?fs)$`)
 )
+
+// A pattern is a regular expression that is compiled only for a text that could
+// match it, which spares most starts of the program the time.
+type pattern struct {
+	needs    string // every match has one of these characters
+	compiled func() *regexp.Regexp
+}
+
+func lazily(needs, expr string) pattern {
+	return pattern{needs, sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expr) })}
+}
+
+func (p pattern) findAll(text string) []string {
+	if !strings.ContainsAny(text, p.needs) {
+		return nil
+	}
+	return p.compiled().FindAllString(text, -1)
+}
+
+func (p pattern) matches(text string) bool { return p.findAll(text) != nil }
 
 const insist = "; to pass it as text, add --literal"
 
 func checkPerl(text string) error {
-	if perl.MatchString(text) {
+	if _, rest, _ := strings.Cut(text, "{="); strings.Contains(rest, "=}") {
 		return errors.New(`{= =} is GNU parallel's Perl, which is not run; use {.}, {/} and the like, or --shell 'x={}; echo "${x%.txt}"'` + insist)
 	}
 	return nil
@@ -34,13 +54,13 @@ func checkSyntax(args []string, c command, opts Options) error {
 		return err
 	}
 	callsWithItem := func(text string) bool {
-		return call.MatchString(text) && slices.ContainsFunc(newScanner(opts).split(text), isPlaceholder)
+		return call.matches(text) && slices.ContainsFunc(newScanner(opts).split(text), isPlaceholder)
 	}
 	forShell := func(i int) bool {
 		afterItem := slices.ContainsFunc(slices.Concat(c[:i]...), isPlaceholder)
 		dangles := i == len(c)-1 && strings.Trim(args[i], "|<>;") == "" // a shell would have no use for it
-		return i > 0 && operator.MatchString(args[i]) && !dangles && !takesAsText(args[:i], args[i], afterItem) ||
-			slices.ContainsFunc(substitution.FindAllString(args[i], -1), callsWithItem)
+		return i > 0 && operator.matches(args[i]) && !dangles && !takesAsText(args[:i], args[i], afterItem) ||
+			slices.ContainsFunc(substitution.findAll(args[i]), callsWithItem)
 	}
 	first, script := -1, slices.Clone(args)
 	for i, arg := range args {
@@ -72,7 +92,7 @@ func takesAsText(before []string, arg string, afterItem bool) bool {
 	} else if takes, known := programTakes(before, arg); known {
 		return takes
 	}
-	return isSeparator(arg) && (sepFlag.MatchString(last) || !afterItem && slices.Contains(shortSepFlags, last))
+	return isSeparator(arg) && (sepFlag.matches(last) || !afterItem && slices.Contains(shortSepFlags, last))
 }
 
 var (
@@ -102,7 +122,7 @@ func programTakes(before []string, arg string) (takes, known bool) {
 	case "find":
 		return arg == ";", true
 	case "cut", "paste", "sort", "join", "awk":
-		return isSeparator(arg) && (sepFlag.MatchString(last) || slices.Contains(shortSepFlags, last)), true
+		return isSeparator(arg) && (sepFlag.matches(last) || slices.Contains(shortSepFlags, last)), true
 	}
 	return false, false
 }

@@ -17,7 +17,9 @@ import (
 type Options struct {
 	Replace string // stands for the item; "{}" if empty
 	Values  int    // the most that a job can have; {N} beyond it is plain text
-	Literal bool   // what looks meant for a shell or for GNU parallel is text
+	Literal bool   // what looks meant for a shell or for GNU parallel, or like a mistyped name, is text
+
+	Columns []string // their names, if the list has a header
 }
 
 func newScanner(opts Options) *scanner {
@@ -62,6 +64,9 @@ func Command(args []string, opts Options) (Template, error) {
 	if !s.found {
 		args = append(slices.Clip(args), s.Replace)
 		c = append(c, s.split(s.Replace))
+	}
+	if s.badName != nil {
+		return nil, s.badName
 	}
 	if err := checkProgram(c[0]); err != nil {
 		return nil, err

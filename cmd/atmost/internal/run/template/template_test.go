@@ -70,6 +70,34 @@ func TestExpand(t *testing.T) {
 	}
 }
 
+func TestNamedColumns(t *testing.T) {
+	opts := Options{Values: 3, Columns: []string{"file", "first name", "Price ($)"}}
+	for arg, want := range map[string]string{
+		"{file/.}-{first name}-{3}":       "a-Ann-5",
+		"{Price ($)}":                     "5",
+		"{{file}}":                        "{d/a.txt}",
+		"${file} ${VAR} %{url} @{u} {1}":  "${file} ${VAR} %{url} @{u} d/a.txt",
+		"{print} {print NR} {n++} {1}":    "{print} {print NR} {n++} d/a.txt",
+		"{a: .b} {a,b} {1..9} {0} { }{1}": "{a: .b} {a,b} {1..9} {0} { }d/a.txt",
+		"{fiel}":                          "",
+		"{fiel/.}":                        "",
+		"{first nam}":                     "",
+		"{ file }":                        "",
+		"{price ($)}":                     "5",
+	} {
+		command, err := Command([]string{"x", arg}, opts)
+		if want == "" {
+			if err == nil || !strings.Contains(err.Error(), "there are {file} {first name} {Price ($)}") {
+				t.Errorf("%s: got %v, want the columns", arg, err)
+			}
+		} else if err != nil {
+			t.Errorf("%s: %v", arg, err)
+		} else if got, _ := command.Expand(Job{Values: []string{"d/a.txt", "Ann", "5"}}); !slices.Equal(got, []string{"x", want}) {
+			t.Errorf("%s gave %q, want %q", arg, got, want)
+		}
+	}
+}
+
 func TestMissingColumnIsAnError(t *testing.T) {
 	for _, arg := range []string{"{2}", "{-2}"} {
 		command, _ := Command([]string{"mv", "{1}", arg}, Options{Values: 9})
