@@ -32,6 +32,11 @@ needs no URLs: each is made from a table's columns, a JSON line's members or {}
 for a plain line, percent-encoded. With -X POST, PUT or PATCH the row is then
 the JSON body. A record carries its row as "row".
 
+With -o each body is saved as a file, and a broken download goes on from where it
+stopped, in this run or a later one. --out names the files by a column, or by
+{name} (the server's, or the end of the URL), {host} and {path}. No name leaves
+the folder, and one that is in use fails its item and overwrites nothing.
+
 Each host starts at 6 requests at once, or at --per-host or -j if given, and then
 gets as many as it takes without refusing or slowing down. A redirect counts
 against the host that it leads to. An item that fails on a healthy host fails
@@ -46,6 +51,9 @@ file that cannot be read or written, and 130 after Ctrl-C.`,
 
   # Download files; run it again to resume or to retry the failures
   atmost fetch -o downloads --results done.jsonl urls.txt
+
+  # Download a data set under its own names, and verify each file
+  atmost fetch -o data --out '{name}' --checksum '{md5}' --results done.jsonl files.tsv
 
   # Enrich a table: ask an API about each row
   atmost fetch --url 'https://api.example.com/customers/{customer_id}' --parse-json customers.csv

@@ -159,6 +159,8 @@ func (s *site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(n)
 		w.(http.Flusher).Flush()
 		hold()
+	case "file":
+		serveFile(w, r, hit, hold)
 	case "drop":
 		panic(http.ErrAbortHandler)
 	default:

@@ -2,20 +2,20 @@ package fetch
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"path/filepath"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/atmost/atmost"
+	"github.com/atmost/atmost/cmd/atmost/internal/fetch/folder"
 	"github.com/atmost/atmost/cmd/atmost/internal/fetch/request"
 	"github.com/atmost/atmost/cmd/atmost/internal/pipeline"
 	"github.com/atmost/atmost/cmd/atmost/internal/record"
-	"github.com/atmost/atmost/cmd/atmost/internal/results"
 	"github.com/atmost/atmost/httplimit"
 )
 
@@ -38,12 +38,11 @@ var bodyBuffers = sync.Pool{New: func() any { return new(bodyBuffer) }}
 // errors apart from those of whatever it is copied to.
 type watchedBody struct {
 	x      *exchange
-	body   io.Reader
+	resp   *http.Response
 	bounds bounds
 	size   int64
 	err    error
 
-	http2   bool
 	storing bool // it has entered the backlog, for what it last read
 }
 
@@ -59,7 +58,7 @@ func (w *watchedBody) Read(p []byte) (int, error) {
 	if w.stored(); w.err != nil {
 		return 0, w.err
 	}
-	n, err := w.body.Read(p)
+	n, err := w.resp.Body.Read(p)
 	if err == nil {
 		w.x.stall.reset()
 		err = w.bounds.checkPace(w.size + int64(n))
@@ -69,7 +68,7 @@ func (w *watchedBody) Read(p []byte) (int, error) {
 	}
 	if w.size += int64(n); w.size >= smallBody {
 		w.x.a.MarkBulky()
-		if w.storing = w.http2; w.storing {
+		if w.storing = w.resp.ProtoMajor == 2; w.storing {
 			w.x.transport.backlog.enter()
 		}
 	}
@@ -94,11 +93,18 @@ func (x *exchange) receive(resp *http.Response, verdict error) pipeline.Outcome 
 		}
 		return pipeline.Outcome{}
 	}
-	body := &watchedBody{x: x, body: resp.Body, bounds: x.boundsOf(x.req, resp), http2: resp.ProtoMajor == 2}
+	length := resp.ContentLength
+	if x.req.Method == http.MethodHead {
+		length = 0
+	}
+	body := &watchedBody{x: x, resp: resp, bounds: x.boundsOf(x.req, length)}
 	defer body.stored()
-	resp.Header = nil // it may be larger than all else that the exchange holds
 	buf := bodyBuffers.Get().(*bodyBuffer)
 	defer bodyBuffers.Put(buf)
+	if x.folder != nil && !failed {
+		return x.download(body, buf)
+	}
+	resp.Header = nil // it may be larger than all else that the exchange holds
 
 	var err error
 	switch {
@@ -107,23 +113,27 @@ func (x *exchange) receive(resp *http.Response, verdict error) pipeline.Outcome 
 		if err = x.keep(body, buf, true); err == nil {
 			return rejected(resp, verdict)
 		}
+		body.err = nil // a part of an error page will do
 	case body.bounds.stated > body.bounds.most:
 		a.Fields, err = a.Fields.Int("bytes", 0), body.bounds.tooLarge()
-	case x.folder != nil:
-		err = x.save(body, buf)
 	default:
 		err = x.keep(body, buf, false)
 	}
-	if body.err != nil && !failed {
-		err = body.err
-	}
-	bound, exceeded := errors.AsType[*boundError](err)
-	switch {
-	case err == nil:
+	if err == nil && body.err == nil {
 		return pipeline.Outcome{}
-	case exceeded:
+	}
+	return x.unreceived(body, err)
+}
+
+// unreceived returns the outcome of a body that could not be read, or else stored because of err.
+func (x *exchange) unreceived(body *watchedBody, err error) pipeline.Outcome {
+	if refusal, ok := errors.AsType[*folder.Refusal](err); ok {
+		return pipeline.Outcome{Err: atmost.Final(err), Cause: refusal.Cause}
+	}
+	if bound, ok := errors.AsType[*boundError](cmp.Or(body.err, err)); ok {
 		return pipeline.Outcome{Err: atmost.Final(bound)}
-	case body.err != nil && !failed:
+	}
+	if body.err != nil {
 		return x.broken(body.err)
 	}
 	return pipeline.Outcome{Err: atmost.Final(err), Fatal: true}
@@ -185,24 +195,4 @@ func (x *exchange) keep(body *watchedBody, buf *bodyBuffer, partWillDo bool) (er
 		x.addBody(buf[:n])
 	}
 	return nil
-}
-
-// save puts body in the item's file, which follows from its own request and not from a redirect's.
-func (x *exchange) save(body *watchedBody, buf *bodyBuffer) error {
-	a, own, key := x.a, x.req, x.a.Identity()
-	if a.Value.hop != nil {
-		own, _ = x.request(x.task, Job{Request: a.Value.Request}) // it has been made before
-	}
-	if httplimit.Idempotent(own) { // its repeats have the same answer, and share a file
-		key = results.KeyOf(x.content(a.Item))
-	}
-	d := download{
-		path: filepath.Join(x.folder.dir, fileName(own.URL, key)), private: carriesCredential(own),
-		stated: body.bounds.stated, bounded: x.settings.MaxSize > 0,
-	}
-	size, err := x.folder.save(d, body, buf[:])
-	if a.Fields = a.Fields.Int("bytes", size); err == nil {
-		a.Fields = a.Fields.String("file", d.path)
-	}
-	return err
 }

@@ -43,11 +43,8 @@ type bounds struct {
 	before       int64         // the bytes that came before this window
 }
 
-func (f *fetcher) boundsOf(req *http.Request, resp *http.Response) bounds {
-	b := bounds{stated: resp.ContentLength, most: math.MaxInt64}
-	if req.Method == http.MethodHead {
-		b.stated = 0
-	}
+func (f *fetcher) boundsOf(req *http.Request, stated int64) bounds {
+	b := bounds{stated: stated, most: math.MaxInt64}
 	switch {
 	case f.settings.MaxSize > 0:
 		b.most, b.advice = f.settings.MaxSize, " (see --max-size)"

@@ -1,14 +1,10 @@
 package fetch
 
 import (
-	"errors"
-	"io"
 	"net/http"
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"github.com/atmost/atmost/cmd/atmost/internal/record"
 )
 
 func TestOnlyABodyWithNoEndInSightIsTooSlow(t *testing.T) {
@@ -30,7 +26,7 @@ func TestOnlyABodyWithNoEndInSightIsTooSlow(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			f := &fetcher{settings: Settings{Stall: time.Minute}, timed: c.timed}
-			b := f.boundsOf(&http.Request{Method: c.method}, &http.Response{ContentLength: c.stated})
+			b := f.boundsOf(&http.Request{Method: c.method}, c.stated)
 			start := time.Now()
 			for size := c.pace; time.Since(start) < never && b.checkPace(size) == nil; size += 10 * c.pace {
 				time.Sleep(10 * time.Second)
@@ -39,28 +35,6 @@ func TestOnlyABodyWithNoEndInSightIsTooSlow(t *testing.T) {
 				t.Errorf("%s: ended after %v, want %v", name, got, c.want)
 			}
 		})
-	}
-}
-
-func TestEndlessBodiesLeaveRoomOnTheDisk(t *testing.T) {
-	for _, bodies := range []int{1, 64} {
-		d := disk{free: 1 << 30, total: 1 << 40}
-		var open []*roomWriter
-		for range bodies {
-			open = append(open, &roomWriter{download: download{stated: -1}, file: io.Discard, disk: func() (disk, bool) { return d, true }})
-		}
-		for piece := make([]byte, 32<<10); len(open) > 0; open = open[1:] {
-			w := open[0]
-			n, err := w.Write(piece)
-			if d.free -= int64(n); d.free <= 0 {
-				t.Fatalf("%d bodies filled the disk", bodies)
-			}
-			if _, alone := errors.AsType[*boundError](err); alone {
-				d.free += w.written
-			} else {
-				open = append(open, w)
-			}
-		}
 	}
 }
 
@@ -74,17 +48,4 @@ func TestSizes(t *testing.T) {
 			t.Errorf("%q: got %v, %v", text, got, err)
 		}
 	}
-}
-
-func FuzzARecordsFileIsReadBack(f *testing.F) {
-	f.Add("out/a", int64(3))
-	f.Add(`out\"a","bytes":1,"file":"b`, int64(0))
-	f.Fuzz(func(t *testing.T, path string, size int64) {
-		fields := string(record.Fields{}.Raw("id", `{"a":0,"bytes":9,"file":"x"}`).Int("bytes", size).String("file", path))
-		for _, text := range []string{`{"ok":true` + fields + "}\n", `{"ok":true` + fields + `, "note": "n"}` + "\n"} {
-			if got := parseStored([]byte(text)); got != (stored{string([]rune(path)), size}) {
-				t.Errorf("%s: got %v", text, got)
-			}
-		}
-	})
 }

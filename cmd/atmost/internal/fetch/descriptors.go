@@ -21,8 +21,11 @@ var spareDescriptors = sync.OnceValue(func() int { return descriptors() - ownFil
 
 // files returns how many files a request may have open.
 func (s Settings) files() int {
-	if s.Dir != "" {
-		return 1
+	switch {
+	case s.Out != "":
+		return 5 // and two folders on the way to it
+	case s.Dir != "":
+		return 3 // a part, its note, and a file that has its name
 	}
 	return 0
 }

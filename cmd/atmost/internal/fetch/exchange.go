@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/atmost/atmost"
+	"github.com/atmost/atmost/cmd/atmost/internal/fetch/folder"
 	"github.com/atmost/atmost/cmd/atmost/internal/pipeline"
 	"github.com/atmost/atmost/httplimit"
 )
@@ -20,6 +21,7 @@ type exchange struct {
 	task  context.Context
 	stall *watchdog
 	req   *http.Request
+	part  *folder.Part // of the item's file, or nil
 }
 
 func (f *fetcher) do(task context.Context, a *attempt) pipeline.Outcome {
@@ -61,6 +63,10 @@ func (f *fetcher) step(task context.Context, a *attempt) pipeline.Outcome {
 	}
 	if x.req.ContentLength >= smallBody {
 		a.MarkBulky()
+	}
+	if f.folder != nil {
+		x.askForRest()
+		defer func() { x.part.Close() }()
 	}
 	o := x.send()
 	failed := o.Err != nil
@@ -129,8 +135,10 @@ func (x *exchange) send() pipeline.Outcome {
 	}
 	x.inspect(resp)
 	o := x.receive(resp, verdict)
-	if o.Err != nil && !errors.Is(o.Err, atmost.ErrThrottled) && !errors.Is(o.Err, atmost.ErrGaveUp) {
-		o.Next = x.renew(resp)
+	if o.Err != nil && o.Next == "" && !errors.Is(o.Err, atmost.ErrThrottled) && !errors.Is(o.Err, atmost.ErrGaveUp) {
+		if o.Next = x.renew(resp); o.Next == "" && x.part != nil && refusesRange(resp.StatusCode) {
+			return x.startOver(o)
+		}
 	}
 	return o
 }

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/atmost/atmost/cmd/atmost/internal/fetch/folder"
 	"github.com/atmost/atmost/cmd/atmost/internal/fetch/request"
 	"github.com/atmost/atmost/cmd/atmost/internal/input"
 	"github.com/atmost/atmost/cmd/atmost/internal/pipeline"
@@ -39,6 +40,7 @@ type Job struct {
 	request.Request
 	hop      *hop  // nil before the first redirect
 	renewals uint8 // how often it has started over; see renew
+	restarts uint8 // how often a part of its file has been thrown away
 	failed   bool  // its latest request has
 }
 
@@ -54,7 +56,8 @@ type fetcher struct {
 	turns     turns
 	watchdogs watchdogPool
 	health    health
-	folder    *folder // nil without Dir
+	folder    *folder.Folder // nil without Dir
+	naming    naming
 	bodies    *spool.Store
 	timed     bool // each attempt has a timeout
 }
@@ -72,12 +75,16 @@ func Work(s Settings, common pipeline.Settings, src *input.Source) (work pipelin
 	if err != nil {
 		return work, err
 	}
+	if f.naming, err = newNaming(s); err != nil {
+		return work, err
+	}
+	requests.Used = append(requests.Used, f.naming.used()...)
 	if f.transport, err = newTransport(s, common); err != nil {
 		return work, err
 	}
 	if s.Dir != "" {
 		allPrivate := f.headers.credential != "" && f.headers.named == nil
-		if f.folder, err = newFolder(s.Dir, allPrivate); err != nil {
+		if f.folder, err = folder.Open(s.Dir, allPrivate); err != nil {
 			return work, err
 		}
 	}
@@ -90,6 +97,9 @@ func Work(s Settings, common pipeline.Settings, src *input.Source) (work pipelin
 					it.Err, err = f.headers.checkOrigin(e.URL)
 					if it.Withheld = it.Err != nil; !it.Withheld && err == nil {
 						err = f.checkKey(&it, common.Unique)
+					}
+					if it.Err == nil && err == nil && f.folder != nil {
+						it.Err, err = f.naming.vet(e.Request)
 					}
 				}
 				if !yield(it, err) {

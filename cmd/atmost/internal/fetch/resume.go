@@ -5,11 +5,12 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 
+	"github.com/atmost/atmost/cmd/atmost/internal/fetch/folder"
 	"github.com/atmost/atmost/cmd/atmost/internal/pipeline"
+	"github.com/atmost/atmost/cmd/atmost/internal/record"
 	"github.com/atmost/atmost/cmd/atmost/internal/results"
 )
 
@@ -26,14 +27,13 @@ func (a *auditor) audit(it *item, e pipeline.Earlier) (pipeline.Finding, error) 
 	if err != nil || was.File == "" && a.folder == nil {
 		return pipeline.Finding{}, err
 	}
-	path := was.File
-	if a.folder != nil { // the record may be from a system with other separators
-		path = filepath.Join(a.folder.dir, path[strings.LastIndexAny(path, `/\`)+1:])
+	path, whole := was.File, false
+	if a.folder != nil {
+		path = a.pathNow(it, e.Key, was)
 	}
-	whole := false
 	if info, statErr := os.Stat(path); statErr == nil && info.Mode().IsRegular() {
 		if whole = info.Size() == was.Bytes; !whole {
-			whole, err = a.savedByEqual(it, e.Results, path, info.Size())
+			whole, err = a.savedByEqual(e, was.File, info.Size())
 		}
 	}
 	switch {
@@ -48,20 +48,40 @@ func (a *auditor) audit(it *item, e pipeline.Earlier) (pipeline.Finding, error) 
 	return pipeline.Finding{Lost: errLost}, err
 }
 
-// savedByEqual reports whether the file is that of another item with the same
-// request. Those share a file, and their answers may have differed.
-func (a *auditor) savedByEqual(it *item, file *results.File, path string, size int64) (whole bool, err error) {
+// pathNow returns where the file that was stored belongs in this run's folder. It
+// returns "" if this run wants another name for it, or a checksum that was not checked.
+func (a *auditor) pathNow(it *item, key results.Key, was stored) string {
+	t, err := a.naming.target(it.Value.Request, was.Filename)
+	if !t.Chosen {
+		t.Name = was.File[strings.LastIndexAny(was.File, `/\`)+1:]
+	}
+	if err != nil || t.Sum != nil && t.Sum.String() != was.Checksum ||
+		t.Chosen && !endsWithName(was.File, t.Name) || !t.Chosen && !folder.IsNameFor(t.Name, key) {
+		return ""
+	}
+	return a.folder.Path(t.Name)
+}
+
+// endsWithName allows for a record from a system with other separators.
+func endsWithName(path, name string) bool {
+	dir, ok := strings.CutSuffix(strings.ReplaceAll(path, `\`, "/"), strings.ReplaceAll(name, `\`, "/"))
+	return ok && (dir == "" || strings.HasSuffix(dir, "/"))
+}
+
+// savedByEqual reports whether the file that was recorded at path has this size from
+// another item with the same request. Those share a file, and their answers may have differed.
+func (a *auditor) savedByEqual(e pipeline.Earlier, path string, size int64) (whole bool, err error) {
 	if whole, known := a.shared[path]; known {
 		return whole, nil
 	}
 	equals := 0
-	for p := range file.Successes(results.KeyOf(a.content(it))) {
-		was, err := storedBy(file, p)
+	for p := range e.Results.Successes(e.Key) {
+		was, err := storedBy(e.Results, p)
 		if err != nil {
 			return false, err
 		}
 		equals++
-		whole = whole || was.Bytes == size && filepath.Base(was.File) == filepath.Base(path)
+		whole = whole || was.Bytes == size && was.File == path
 	}
 	if equals > 1 {
 		a.shared[path] = whole
@@ -71,8 +91,21 @@ func (a *auditor) savedByEqual(it *item, file *results.File, path string, size i
 
 // stored is what a record says of its file.
 type stored struct {
-	File  string
-	Bytes int64
+	Filename string // as the server gave it, with --out
+	Checksum string // that the file was found to have
+	Bytes    int64
+	File     string
+}
+
+// appendTo must add the last members of a record.
+func (s stored) appendTo(f record.Fields) record.Fields {
+	if s.Filename != "" {
+		f = f.String("filename", s.Filename)
+	}
+	if s.Checksum != "" {
+		f = f.String("checksum", s.Checksum)
+	}
+	return f.Int("bytes", s.Bytes).String("file", s.File)
 }
 
 func storedBy(file *results.File, p results.Position) (stored, error) {
@@ -85,16 +118,39 @@ func storedBy(file *results.File, p results.Position) (stored, error) {
 
 // parseStored takes a record that it cannot read for one that names no file.
 func parseStored(text []byte) stored {
-	// As atmost writes it, it ends with the two. Decoding it would take longer than the rest of a resume.
-	const sizeName = `,"bytes":`
-	if i := bytes.LastIndex(text, []byte(sizeName)); i >= 0 {
-		number, rest, _ := bytes.Cut(text[i+len(sizeName):], []byte(`,"file":"`))
-		name, last := bytes.CutSuffix(rest, []byte("\"}\n"))
-		if size, err := strconv.ParseInt(string(number), 10, 64); err == nil && last && !bytes.ContainsAny(name, `"\`) {
-			return stored{string(name), size}
-		}
+	if s, ok := parseAsStored(text); ok {
+		return s
 	}
 	var s stored
 	_ = json.Unmarshal(text, &s)
 	return s
+}
+
+// parseAsStored reads what appendTo wrote, from the end. Decoding a record would take
+// longer than the rest of a resume.
+func parseAsStored(text []byte) (s stored, ok bool) {
+	text, ok = bytes.CutSuffix(text, []byte("}\n"))
+	s.File, text = cutString(text, "file")
+	const sizeName = `,"bytes":`
+	i := bytes.LastIndex(text, []byte(sizeName))
+	if !ok || s.File == "" || i < 0 {
+		return s, false
+	}
+	size, err := strconv.ParseInt(string(text[i+len(sizeName):]), 10, 64)
+	s.Bytes = size
+	s.Checksum, text = cutString(text[:i], "checksum")
+	s.Filename, _ = cutString(text, "filename")
+	return s, err == nil && !strings.Contains(s.File, `\`) && !strings.Contains(s.Filename, `\`)
+}
+
+// cutString takes the last member from text, if that is a string called name with no
+// quote in it. Escapes are left as they are.
+func cutString(text []byte, name string) (value string, before []byte) {
+	inner, closed := bytes.CutSuffix(text, []byte(`"`))
+	i := bytes.LastIndexByte(inner, '"') + 1
+	before, named := bytes.CutSuffix(inner[:i], []byte(`,"`+name+`":"`))
+	if !closed || !named {
+		return "", text
+	}
+	return string(inner[i:]), before
 }

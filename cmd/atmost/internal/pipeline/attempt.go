@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 	"time"
 
@@ -17,6 +18,9 @@ var (
 	errSkipped    = atmost.Final(errors.New("the run is stopping"))
 	errUnfinished = errors.New("atmost was stopped before the item's next step")
 )
+
+// mostSteps keeps the priority of a step below that of a probe.
+const mostSteps = math.MaxInt16 - 1
 
 var fieldBuffers = sync.Pool{New: func() any { return new(record.Fields) }}
 
@@ -73,7 +77,7 @@ func (p *pipeline[T]) isLast(ctx context.Context, err error) bool {
 
 // advance readies e for the step that o names.
 func (p *pipeline[T]) advance(ctx context.Context, e *entry[T], o Outcome) {
-	e.Key, e.steps, e.took = o.Next, e.steps+1, 0
+	e.Key, e.steps, e.took = o.Next, min(e.steps+1, mostSteps), 0
 	if e.goesOn = o.Err == nil; e.goesOn {
 		e.took = e.result.took
 	}

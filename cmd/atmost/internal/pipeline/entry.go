@@ -15,14 +15,15 @@ import (
 type entry[T any] struct {
 	Item[T]
 	key      results.Key
-	attempts int32
+	repeat   uint32  // how many equal items came before it
 	result   *result // of the latest attempt; nil if there is nothing to record
+	attempts int32
 
 	// These are for an item of several steps; see Outcome.Next.
-	took    time.Duration // by the steps that are behind it
-	steps   int16         // their number
+	steps   int16         // how many are behind it
 	goesOn  bool          // the coming call of Do is part of the latest attempt
 	awaited bool          // a drain waits for that call
+	took    time.Duration // by the steps that are behind it
 	carried *spool.Buffer // see Attempt.Carry
 
 	// The recorder writes these, under its lock.

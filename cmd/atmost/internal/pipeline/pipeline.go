@@ -140,7 +140,7 @@ func (p *pipeline[T]) identify(e *entry[T], seen *results.Tally) (todo bool, err
 		p.counts.Repeats.Add(1)
 		return false, nil
 	}
-	if e.key = e.key.Repeat(before); s.Results == "" {
+	if e.key, e.repeat = e.key.Repeat(before), before; s.Results == "" {
 		return true, nil
 	}
 	todo, succeeded, err := p.recorder.resume(e)

@@ -68,7 +68,7 @@ func (r *recorder[T]) resume(e *entry[T]) (todo, succeeded bool, err error) {
 func (r *recorder[T]) audit(e *entry[T]) (todo, succeeded bool, err error) {
 	var found Finding
 	if r.work.Audit != nil {
-		found, err = r.work.Audit(&e.Item, Earlier{r.out.results, e.position})
+		found, err = r.work.Audit(&e.Item, Earlier{r.out.results, e.position, e.key})
 	}
 	switch {
 	case err != nil || found.Redo:

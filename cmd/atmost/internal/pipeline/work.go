@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/atmost/atmost"
+	"github.com/atmost/atmost/cmd/atmost/internal/progress"
 	"github.com/atmost/atmost/cmd/atmost/internal/record"
 	"github.com/atmost/atmost/cmd/atmost/internal/results"
 )
@@ -88,6 +89,7 @@ type Work[T any] struct {
 type Earlier struct {
 	Results  *results.File
 	Position results.Position
+	Key      results.Key
 }
 
 // A Finding is what an audit found. At most one field is set, and none if all is well.
@@ -128,6 +130,14 @@ type Attempt[T any] struct {
 // Identity returns the key of the item's Content and of how many equal items
 // came before it. It needs Work.Identify.
 func (a *Attempt[T]) Identity() results.Key { return a.entry.key }
+
+// ContentKey returns the key of the item's Content alone. It needs Work.Identify.
+func (a *Attempt[T]) ContentKey() results.Key { return a.entry.key.Repeat(-a.entry.repeat) }
+
+// Transfer shows a download in the display; see [progress.Counts.Transfer].
+func (a *Attempt[T]) Transfer(have, length int64) progress.Transfer {
+	return a.pipeline.counts.Transfer(have, length)
+}
 
 // LogIntent notes in the results file that the attempt is about to do something that
 // must not be done twice, so that a kill leaves the item's outcome as unknown.

@@ -20,6 +20,7 @@ type Counts struct {
 	Failed  atomic.Int64
 	Earlier atomic.Int64 // skipped because they succeeded in an earlier run
 	Repeats atomic.Int64 // skipped as duplicates
+	volume  volume
 
 	mu      sync.Mutex
 	causes  map[string]failures
@@ -74,7 +75,11 @@ func (c *Counts) summary(elapsed time.Duration) []string {
 	if left > 0 && !c.AllRead.Load() {
 		total += " and the rest of the list unread"
 	}
-	lines := []string{"atmost: " + total + " in " + duration(elapsed)}
+	total += " in " + duration(elapsed)
+	if n := c.volume.received.Load(); n > 0 {
+		total += fmt.Sprintf(" (%s at %s/s)", byteSize(float64(n)), byteSize(perSecond(n, elapsed)))
+	}
+	lines := []string{"atmost: " + total}
 
 	c.mu.Lock()
 	defer c.mu.Unlock()

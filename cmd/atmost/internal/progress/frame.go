@@ -23,11 +23,12 @@ type meter struct {
 	Subject
 	color  bool
 	recent []sample // those within rateSpan, and the one before
+	speed  speedometer
 }
 
 type sample struct {
-	at       time.Duration
-	finished int64
+	at    time.Duration
+	count int64
 }
 
 const (
@@ -41,14 +42,22 @@ type view struct {
 	total        int64 // 0 if not known
 	exact        bool
 	rate         float64
+	bytes        bytesView
 	stats        atmost.Stats
 	keys         []atmost.KeyStats // busiest first
+}
+
+// A bytesView is the downloads of a run at one moment.
+type bytesView struct {
+	received, speed float64
+	fraction, left  float64
+	estimated       bool // those two are set
 }
 
 func (m *meter) snapshot(elapsed time.Duration) view {
 	c := m.Counts
 	now := sample{elapsed, c.finished()}
-	v := view{done: now.finished + c.skipped(), failed: c.Failed.Load(), exact: c.AllRead.Load(), stats: m.Limiter.Stats()}
+	v := view{done: now.count + c.skipped(), failed: c.Failed.Load(), exact: c.AllRead.Load(), stats: m.Limiter.Stats()}
 	if v.exact {
 		v.total = c.Read.Load()
 	} else if m.Fraction != nil && m.Fraction() > 0 {
@@ -59,13 +68,17 @@ func (m *meter) snapshot(elapsed time.Duration) view {
 		m.recent = []sample{{}}
 	}
 	// A slow run is averaged over longer, so that its rate is not mostly zero.
-	for len(m.recent) > 1 && elapsed-m.recent[1].at > rateSpan && now.finished-m.recent[1].finished >= 20 {
+	for len(m.recent) > 1 && elapsed-m.recent[1].at > rateSpan && now.count-m.recent[1].count >= 20 {
 		m.recent = m.recent[1:]
 	}
-	v.rate = float64(now.finished-m.recent[0].finished) / (elapsed - m.recent[0].at).Seconds()
-	if now.finished != m.recent[len(m.recent)-1].finished {
+	v.rate = float64(now.count-m.recent[0].count) / (elapsed - m.recent[0].at).Seconds()
+	if now.count != m.recent[len(m.recent)-1].count {
 		m.recent = append(m.recent, now)
 	}
+
+	b, received := &v.bytes, c.volume.received.Load()
+	b.received, b.speed = float64(received), m.speed.read(sample{elapsed, received})
+	b.fraction, b.left, b.estimated = c.volume.estimate(v.total, v.done, v.failed, c.skipped())
 
 	v.keys = slices.DeleteFunc(m.Limiter.Keys(), func(k atmost.KeyStats) bool { return k.Key == "" })
 	slices.SortStableFunc(v.keys, func(a, b atmost.KeyStats) int {
@@ -121,6 +134,10 @@ func headline(v view, width int) []span {
 	} else if v.rate < 10 {
 		rate = fmt.Sprintf("%.1f/s", v.rate)
 	}
+	room := 44 // for the text; not its length, or the bar would jitter
+	if v.bytes.received > 0 {
+		rate, room = byteSize(v.bytes.received)+"  "+byteSize(v.bytes.speed)+"/s", 54
+	}
 	if v.total == 0 {
 		return []span{{plain, rate}, {faint, "  ETA unknown until the list ends"}}
 	}
@@ -128,11 +145,15 @@ func headline(v view, width int) []span {
 	if v.exact {
 		about = ""
 	}
-	if v.rate > 0 {
-		eta = duration(time.Duration(min(float64(max(v.total-v.done, 0))/v.rate, 1e9) * float64(time.Second)))
+	left, pace := float64(max(v.total-v.done, 0)), v.rate
+	if v.bytes.estimated { // one large file may be most of the job
+		fraction, left, pace = v.bytes.fraction, v.bytes.left, v.bytes.speed
+	}
+	if pace > 0 {
+		eta = duration(time.Duration(min(left/pace, 1e9) * float64(time.Second)))
 	}
 	text := fmt.Sprintf(" %3d%% of %s%s  %s  ETA %s", int(100*fraction), about, number(v.total), rate, eta)
-	bar := min(max(width-44, 0), 50) // not from the text's length, or it would jitter
+	bar := min(max(width-room, 0), 50)
 	filled := int(fraction * float64(bar))
 	return []span{{green, strings.Repeat("█", filled)}, {faint, strings.Repeat("░", bar-filled)}, {plain, text}}
 }

@@ -1,6 +1,6 @@
 //go:build linux || darwin || freebsd
 
-package fetch
+package folder
 
 import "golang.org/x/sys/unix"
 

@@ -1,4 +1,4 @@
-package fetch
+package folder
 
 import "golang.org/x/sys/windows"
 

@@ -1,5 +1,5 @@
 //go:build !linux && !darwin && !freebsd && !windows
 
-package fetch
+package folder
 
 func diskOf(string) (disk, bool) { return disk{}, false }

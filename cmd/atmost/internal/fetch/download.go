@@ -1,0 +1,235 @@
+package fetch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+
+	"github.com/atmost/atmost"
+	"github.com/atmost/atmost/cmd/atmost/internal/fetch/folder"
+	"github.com/atmost/atmost/cmd/atmost/internal/pipeline"
+	"github.com/atmost/atmost/cmd/atmost/internal/progress"
+	"github.com/atmost/atmost/httplimit"
+)
+
+const (
+	// A file of this length is kept from its first byte, in case of a kill. A
+	// shorter one is kept only once it has broken off, which spares most files the cost.
+	keptAtOnce = 256 << 10
+
+	// An attempt has made progress if it got leastGain bytes, or one of mostPieces of the file.
+	leastGain  = 4 << 10
+	mostPieces = 1000
+
+	// An item whose part has been thrown away more often than this gets no ranges,
+	// so that it spends its retries and ends.
+	maxRestarts = 3
+)
+
+var errMisfit = errors.New("the server did not send the rest of the file")
+
+// resumable reports whether x's request may ask for a range.
+func (x *exchange) resumable() bool {
+	h := x.headers.of(x.a.Value)
+	return x.req.Method == http.MethodGet && x.req.Body == nil && h["Range"] == nil && h["If-Range"] == nil && x.a.Value.restarts <= maxRestarts
+}
+
+// canKeep reports whether the rest of a file could be told from that of another.
+func (x *exchange) canKeep(s folder.Source) bool {
+	return x.resumable() && (s.Validator != "" || x.naming.checksum != nil)
+}
+
+// askForRest makes x's request go on from the part that an earlier attempt or run has left.
+func (x *exchange) askForRest() {
+	part := x.folder.Reopen(x.a.Identity())
+	if part == nil || !x.canKeep(part.Source) {
+		part.Discard()
+		return
+	}
+	x.part, x.req.Header = part, x.req.Header.Clone()
+	x.req.Header.Set("Range", fmt.Sprintf("bytes=%d-", part.Size))
+	if v := part.Source.Validator; v != "" {
+		x.req.Header.Set("If-Range", v)
+	}
+}
+
+// startOver throws the part away, and has the item tried again at no cost.
+func (x *exchange) startOver(o pipeline.Outcome) pipeline.Outcome {
+	x.dropPart()
+	o.Next = x.a.Key
+	return o
+}
+
+func (x *exchange) dropPart() {
+	x.part.Discard()
+	x.part = nil
+	x.a.Value.restarts++
+}
+
+// A fit is how a successful response stands to the part that x had.
+type fit int
+
+const (
+	whole   fit = iota // it starts at the first byte
+	ignored            // so it does, although the part was good
+	rest               // it goes on from the part
+	misfit             // it is of no use
+)
+
+// sourceOf returns what resp is a piece of. stated is the length of its body.
+func (x *exchange) sourceOf(resp *http.Response, stated int64) (folder.Source, fit) {
+	h := resp.Header
+	s := folder.Source{Length: stated, Encoding: contentEncoding(resp), Leaf: leafOf(x.req.URL)}
+	if x.naming.out != nil {
+		s.Filename = filenameIn(h)
+	}
+	if !x.resumable() {
+		return s, whole
+	}
+	if !strings.EqualFold(h.Get("Accept-Ranges"), "none") {
+		s.Validator = validatorIn(h)
+	}
+	first, length, ranged := contentRange(h)
+	if ranged = ranged && (resp.StatusCode == http.StatusPartialContent || x.part != nil); ranged {
+		s.Length = length
+	}
+	partial := ranged && first > 0 || !ranged && resp.StatusCode == http.StatusPartialContent
+	switch p := x.part; {
+	case p == nil && partial:
+		return s, misfit
+	case p == nil:
+		return s, whole
+	case partial && ranged && first == p.Size && sameFile(p.Source, s, h):
+		return s, rest
+	case partial, s.Validator == p.Source.Validator && s.Length >= 0 && s.Length == p.Source.Length-p.Size: // a range, but which?
+		return s, misfit
+	case sameFile(p.Source, s, h):
+		return s, ignored
+	}
+	return s, whole
+}
+
+// download saves a successful response as the item's file, or as more of it.
+func (x *exchange) download(body *watchedBody, buf *bodyBuffer) pipeline.Outcome {
+	a := x.a
+	source, fit := x.sourceOf(body.resp, body.bounds.stated)
+	body.resp.Header = nil // it may be larger than all else that the exchange holds
+	switch {
+	case fit == misfit:
+		a.Fields = a.Fields.Int("bytes", 0)
+		if x.part == nil {
+			return pipeline.Outcome{Err: atmost.Final(errors.New("the server sent a part of the file, although none was asked for"))}
+		}
+		return x.startOver(pipeline.Outcome{Err: errMisfit})
+	case fit == rest:
+		x.part.Source.Length = max(x.part.Source.Length, source.Length)
+		source, body.size = x.part.Source, x.part.Size
+	case x.part != nil:
+		x.dropPart()
+	}
+	from := body.size
+	body.bounds = x.boundsOf(x.req, source.Length)
+	body.bounds.before = from
+
+	t, err := x.target(source.Filename)
+	if err != nil {
+		a.Fields = a.Fields.Int("bytes", 0)
+		return pipeline.Outcome{Err: atmost.Final(err)}
+	}
+	if err = x.save(&t, source, body, buf); err == nil {
+		a.Fields = stored{Filename: source.Filename, Checksum: t.Sum.String(), Bytes: body.size, File: x.folder.Path(t.Name)}.appendTo(a.Fields)
+		return pipeline.Outcome{}
+	}
+	a.Fields = a.Fields.Int("bytes", body.size)
+	o := x.unreceived(body, err)
+	refusal, refused := errors.AsType[*folder.Refusal](err)
+	_, exceeded := errors.AsType[*boundError](err)
+	switch {
+	case fit == rest && (refused && refusal.Cause == folder.Mismatch || errors.Is(err, errMisfit)):
+		return x.startOver(o) // the pieces may have been of two files
+	case refused || exceeded:
+		x.part.Discard()
+	case x.part != nil && x.part.Size > 0 && x.canKeep(source):
+		x.part.Keep(a.Identity())
+	}
+	if body.err != nil && x.part.Kept() && fit != ignored && isProgress(body.size-from, source.Length) &&
+		!errors.Is(o.Err, atmost.ErrFinal) && !errors.Is(x.task.Err(), context.Canceled) {
+		o.Next, a.Value.renewals = a.Key, 0
+	}
+	return o
+}
+
+// isProgress keeps a server that sends a byte at a time from being asked without end.
+func isProgress(gain, length int64) bool {
+	return gain >= leastGain || gain > 0 && length >= 0 && gain >= length/mostPieces
+}
+
+// target returns the item's file, which follows from its own request and not from a redirect's.
+func (x *exchange) target(filename string) (folder.Target, error) {
+	a, own := x.a, x.req
+	if a.Value.hop != nil {
+		own, _ = x.request(x.task, Job{Request: a.Value.Request}) // it has been made before
+	}
+	t, err := x.naming.target(a.Value.Request, filename)
+	t.Owner, t.Private = a.Identity(), carriesCredential(own)
+	if httplimit.Idempotent(own) { // its repeats have the same answer, and share a file
+		t.Owner = a.ContentKey()
+	}
+	if !t.Chosen {
+		t.Name = folder.NameFor(own.URL, t.Owner)
+	}
+	return t, err
+}
+
+// save adds body to x's part, or to a new one, and makes that the file of t. It leaves
+// the size of the file, or of as much as there is, in body.
+func (x *exchange) save(t *folder.Target, source folder.Source, body *watchedBody, buf *bodyBuffer) (err error) {
+	if max(source.Length, body.size) > body.bounds.most {
+		return body.bounds.tooLarge()
+	}
+	size, there, err := x.folder.Claim(t, source.Length)
+	if err != nil || there {
+		x.part.Discard()
+		drain(body.resp, x.stall)
+		body.size = size
+		return err
+	}
+	if x.part == nil {
+		if x.part, err = x.folder.Begin(t, source); err != nil {
+			return err
+		}
+		if (source.Length < 0 || source.Length >= keptAtOnce) && x.canKeep(source) {
+			x.part.Keep(x.a.Identity())
+		}
+	}
+	counted := &countedBody{body, x.a.Transfer(body.size, source.Length)}
+	defer func() { counted.End(err == nil) }()
+	err = x.part.Append(t, counted, buf[:], x.settings.MaxSize > 0)
+	switch body.stored(); {
+	case err != nil:
+		return err
+	case source.Length >= 0 && body.size > source.Length:
+		x.part.Discard()
+		body.err = errMisfit
+	case body.size < source.Length: // a server may send less than the range that was asked for
+		body.err = io.ErrUnexpectedEOF
+	default:
+		return x.part.Finish(t)
+	}
+	return body.err
+}
+
+// A countedBody shows in the display.
+type countedBody struct {
+	body io.Reader
+	progress.Transfer
+}
+
+func (c *countedBody) Read(p []byte) (int, error) {
+	n, err := c.body.Read(p)
+	c.Add(n)
+	return n, err
+}

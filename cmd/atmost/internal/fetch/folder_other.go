@@ -1,7 +1,0 @@
-//go:build !linux
-
-package fetch
-
-var beginNameless = beginHidden
-
-func takesNameless(string) bool { return false }

@@ -1,0 +1,85 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// fileText returns the content of a file, in which no piece repeats.
+func fileText(size, version int) []byte {
+	var text []byte
+	for line := 0; len(text) < size; line++ {
+		text = fmt.Appendf(text, "%d.%d\n", version, line)
+	}
+	return text[:size]
+}
+
+// serveFile answers /file/SIZE/NAME, with ranges. In the query:
+//
+//	cut=N     each response breaks off after N bytes; with once=1, only the first does
+//	hold=N    a response from the start waits after N bytes
+//	change=1  the file is another from the second request on
+//	by=KIND   the validator is a date, weak or none, and not an ETag
+//	as=NAME   the name in Content-Disposition
+//	flaw=KIND see the code
+func serveFile(w http.ResponseWriter, r *http.Request, hit int, hold func()) {
+	number := func(text string) int { n, _ := strconv.Atoi(text); return n }
+	size, version := number(strings.Split(r.URL.Path, "/")[2]), min(hit-1, number(r.FormValue("change")))
+	var modified time.Time
+	switch r.FormValue("by") {
+	case "":
+		w.Header().Set("Etag", fmt.Sprintf(`"%d"`, version))
+	case "weak":
+		w.Header().Set("Etag", `W/"0"`)
+	case "date":
+		modified = time.Unix(1e9+int64(version), 0)
+	}
+	if name := r.FormValue("as"); name != "" {
+		w.Header().Set("Content-Disposition", fmt.Sprintf("attachment; filename=%q", name))
+	}
+	text, from := fileText(size, version), number(strings.Trim(r.Header.Get("Range"), "bytes=-"))
+	switch flaw := r.FormValue("flaw"); {
+	case from == 0:
+	case flaw == "no-range":
+		r.Header.Del("Range")
+	case flaw == "no-if-range":
+		r.Header.Del("If-Range")
+	case flaw == "short":
+		r.Header.Set("Range", fmt.Sprintf("bytes=%d-%d", from, from+size/4-1))
+	case flaw == "off":
+		r.Header.Set("Range", fmt.Sprintf("bytes=%d-", from+1))
+	case flaw == "unmarked":
+		r.Header.Del("Range")
+		text = text[from:]
+	case number(flaw) > 0:
+		w.WriteHeader(number(flaw))
+		return
+	}
+	out := &cutWriter{w, size + 1, func() { panic(http.ErrAbortHandler) }}
+	if n := number(r.FormValue("cut")); n > 0 && (hit == 1 || r.FormValue("once") == "") {
+		out.left = n
+	} else if n := number(r.FormValue("hold")); n > 0 && from == 0 {
+		out.left, out.stop = n, func() { hold(); panic(http.ErrAbortHandler) }
+	}
+	http.ServeContent(out, r, "", modified, bytes.NewReader(text))
+}
+
+// A cutWriter calls stop in place of sending more than left bytes.
+type cutWriter struct {
+	http.ResponseWriter
+	left int
+	stop func()
+}
+
+func (c *cutWriter) Write(p []byte) (int, error) {
+	n, err := c.ResponseWriter.Write(p[:min(len(p), c.left)])
+	if c.left -= n; err == nil && n < len(p) {
+		c.ResponseWriter.(http.Flusher).Flush()
+		c.stop()
+	}
+	return n, err
+}
