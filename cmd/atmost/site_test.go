@@ -98,6 +98,11 @@ func (s *site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		conn, _, _ := w.(http.Hijacker).Hijack()
 		fmt.Fprintf(conn, "HTTP/1.1 200 OK\r\n%s\r\nContent-Length: 2\r\n\r\nok", r.FormValue("line"))
 		conn.Close()
+	case "json": // padded by n bytes
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprintf(w, "{\n \"file\": \"x\", \"bytes\": 3, \"pad\": %q\n}\n", strings.Repeat("x", n))
+	case "usage": // of n tokens
+		fmt.Fprintf(w, `{"usage": {"total_tokens": %d}}`, n)
 	case "binary":
 		fmt.Fprint(w, "\xff\x00")
 	case "size":

@@ -34,7 +34,7 @@ type valueList struct {
 // shows reports whether text is enough to tell how to read the list.
 func (t *Template) shows(text string) bool {
 	return text[0] == '{' || !slices.ContainsFunc(t.pieces, func(p placeholder.Piece) bool {
-		return p.Kind == placeholder.Named && !strings.Contains(text, p.Name)
+		return p.Kind == placeholder.Named && !strings.Contains(strings.ToLower(text), strings.ToLower(p.Name))
 	})
 }
 
@@ -55,9 +55,10 @@ func (r *List) detectValues(sample []input.Line) (*valueList, error) {
 		return v, nil
 	}
 
+	if hint := bare(first); len(hint) == len("sep=;") && strings.HasPrefix(hint, "sep=") { // for Excel
+		v.skip, sample = lines[0].Number, sample[lines[0].Number:]
+	}
 	rows := v.divide(sample)
-	regular := v.width > 1 && !slices.ContainsFunc(rows, func(r row) bool { return len(r.cells) < v.width }) &&
-		!strings.Contains(first, string(rune(v.csv.Separator))+" ")
 	var err error
 	switch {
 	case t.has(placeholder.Named):
@@ -65,10 +66,14 @@ func (r *List) detectValues(sample []input.Line) (*valueList, error) {
 	case t.has(placeholder.Column):
 	case !t.IsConstant() && r.isSheet() && v.width > 1:
 		return nil, errors.New("{} is a whole line, but this is a table; name a column in its place, as in {id}, or name the file .txt")
-	case !t.IsConstant() || !r.isSheet() && !regular:
+	case !t.IsConstant():
+		return v, nil
+	case r.isSheet() || v.isRegular(rows):
+		err = v.findHeader(rows)
+	case v.width == 1 || r.extension() == ".txt":
 		return v, nil
 	default:
-		err = v.findHeader(rows)
+		return nil, errors.New("this could be a table, or lines of text; give it as a file named .csv or .txt")
 	}
 	v.skipTitles(rows)
 	v.table = newColumns(v.header.cells[:v.header.filled()], anyColumn, func(text string) []string {
@@ -78,6 +83,12 @@ func (r *List) detectValues(sample []input.Line) (*valueList, error) {
 	var unbound error
 	v.bound, unbound = t.pieces.Bind(v.table.names)
 	return v, cmp.Or(err, unbound)
+}
+
+// isRegular reports whether rows are a table beyond doubt, and no prose.
+func (v *valueList) isRegular(rows []row) bool {
+	return v.width > 1 && len(rows) > 0 && !strings.Contains(rows[0].Text, string(rune(v.csv.Separator))+" ") &&
+		!slices.ContainsFunc(rows, func(r row) bool { return len(r.cells) < v.width })
 }
 
 func isObject(text string) bool { return strings.HasPrefix(text, "{") && json.Valid([]byte(text)) }
@@ -146,11 +157,10 @@ func (v *valueList) findNamedHeader(sample []input.Line, rows []row) []row {
 
 // findHeader takes the first row that is more than a title in one cell.
 func (v *valueList) findHeader(rows []row) error {
-	i := slices.IndexFunc(rows, func(r row) bool { return r.filled() > 1 })
 	if len(rows) == 0 {
 		return nil
 	}
-	v.header = rows[max(i, 0)]
+	v.header = rows[max(slices.IndexFunc(rows, func(r row) bool { return r.filled() > 1 }), 0)]
 	if n := v.header.filled(); slices.ContainsFunc(rows, func(r row) bool { return r.filled() > n && len(r.cells) == v.width }) {
 		return fmt.Errorf("line %d could be a title, or a header that lacks a name; remove the title, or name every column", v.header.Number)
 	}
@@ -160,7 +170,7 @@ func (v *valueList) findHeader(rows []row) error {
 // skipTitles leaves out what is above the header, but for full rows right above it:
 // sorting a file puts its data there.
 func (v *valueList) skipTitles(rows []row) {
-	v.skip = v.header.Number - 1
+	v.skip = max(v.skip, v.header.Number-1)
 	for _, r := range slices.Backward(rows) {
 		if r.lastLine() == v.skip && len(r.cells) == len(v.header.cells) && r.filled() >= min(2, v.header.filled()) && !r.isRemark() {
 			v.skip = r.Number - 1
@@ -253,6 +263,8 @@ func (v *valueList) check(r row) error {
 		return errors.New("the row is above the header; move it below, or if it is a title, put an empty line after it")
 	case r.isRemark():
 		return errors.New("this could be a comment or a row; delete it, or put its first cell in quotes")
+	case len(r.cells) == 1 && v.width > 1:
+		return fmt.Errorf("the row has one cell, not %d; delete it if it is a footer", v.width)
 	case v.header.Number > 0 && (r.filled() > v.width || len(r.cells) > v.width+1):
 		return fmt.Errorf("the row has more than %d cells; quote cells that hold %q", v.width, v.csv.Separator)
 	}
