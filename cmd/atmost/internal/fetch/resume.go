@@ -41,7 +41,7 @@ func (a *auditor) audit(it *item, e pipeline.Earlier) (pipeline.Finding, error) 
 		return pipeline.Finding{MovedTo: path}, err
 	case whole:
 		return pipeline.Finding{}, err
-	case isSafe(a.method(details(it.Value))):
+	case a.settings.API.Idempotent || isSafe(a.method(details(it.Value))):
 		return pipeline.Finding{Redo: true}, err
 	}
 	// Even with an Idempotency-Key, which the server may have forgotten by now.

@@ -99,7 +99,7 @@ func CleanName(name string) (string, error) {
 	case last == "" || last == ".":
 		return "", errors.New("the file's name is empty, or that of a folder")
 	case elements[0] == "" || slices.Contains(elements, "..") || filepath.VolumeName(name) != "":
-		return "", errors.New("the file's name could leave the folder: it is absolute, or has ..")
+		return "", errors.New(`the file's name could leave the folder: it is absolute, or has ".." in it`)
 	}
 	name = path.Clean(name)
 	switch {

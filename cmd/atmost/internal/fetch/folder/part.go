@@ -67,7 +67,7 @@ func (p *Part) Append(t *Target, body io.Reader, buf []byte, bounded bool) error
 				return p.folder.fault(t, err)
 			}
 		}
-		if readErr == io.EOF { //nolint:errorlint // a wrapped one is a body that broke off
+		if readErr == io.EOF { // a wrapped one is a body that broke off
 			return nil
 		} else if readErr != nil {
 			return readErr
