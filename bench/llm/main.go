@@ -39,7 +39,10 @@ type row struct {
 }
 
 func main() {
-	flag.Parse()
+	if flag.Parse(); *binary != "" {
+		timeCommand()
+		return
+	}
 	stated := &httplimit.Transport{Limiter: atmost.New(callers, atmost.Adaptive(), atmost.Budget(httplimit.Tokens, bucketSize, *period)), Settle: settle}
 	fmt.Println("| Client | SDK retries | 500s | Time | Refusals | Failed |\n| --- | --: | --: | --: | --: | --: |")
 	for _, r := range []row{
@@ -60,8 +63,20 @@ func settle(ctx context.Context, _ *http.Response, body []byte) {
 	}
 }
 
+// makePrompts also returns the least time in which the mock can answer them.
+func makePrompts() ([]string, time.Duration) {
+	texts, rng, tokens := make([]string, *prompts), rand.New(rand.NewPCG(1, 2)), 0
+	for i := range texts {
+		if texts[i] = strings.Repeat("word ", 80); rng.IntN(10) == 0 {
+			texts[i] = strings.Repeat(texts[i], 30)
+		}
+		tokens += charge(texts[i])
+	}
+	return texts, time.Duration(float64(tokens-bucketSize)/bucketSize*float64(*period)) + latency
+}
+
 func (r row) run() {
-	m := &mock{faults: r.faults, level: bucketSize, at: time.Now(), rng: rand.New(rand.NewPCG(1, 1))}
+	m := newMock(r.faults)
 	server := httptest.NewUnstartedServer(m)
 	server.EnableHTTP2 = true
 	server.StartTLS()
@@ -72,14 +87,7 @@ func (r row) run() {
 	}
 	sdk := openai.NewClient(option.WithBaseURL(server.URL), option.WithAPIKey("mock"), option.WithHTTPClient(client), option.WithMaxRetries(r.sdkRetries))
 
-	texts, rng, tokens := make([]string, *prompts), rand.New(rand.NewPCG(1, 2)), 0
-	for i := range texts {
-		if texts[i] = strings.Repeat("word ", 80); rng.IntN(10) == 0 {
-			texts[i] = strings.Repeat(texts[i], 30)
-		}
-		tokens += charge(texts[i])
-	}
-	ideal := time.Duration(float64(tokens-bucketSize)/bucketSize*float64(*period)) + latency
+	texts, ideal := makePrompts()
 	ctx, cancel := context.WithTimeout(context.Background(), 4*ideal)
 	defer cancel()
 

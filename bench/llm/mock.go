@@ -29,6 +29,10 @@ type mock struct {
 	at    time.Time
 }
 
+func newMock(faults float64) *mock {
+	return &mock{faults: faults, level: bucketSize, at: time.Now(), rng: rand.New(rand.NewPCG(1, 1))}
+}
+
 func (m *mock) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var chat struct{ Messages []struct{ Content string } }
 	if err := json.NewDecoder(r.Body).Decode(&chat); err != nil || len(chat.Messages) != 1 {
