@@ -25,7 +25,7 @@ func callRows() []row {
 			rows = append(rows, r)
 		}
 	}
-	rows = append(rows, submitEachRow(), acquireRow(16, 1))
+	rows = append(rows, acquireRow(16, 1))
 	for _, limit := range limits {
 		rows = append(rows, acquireRow(limit, 16))
 	}
@@ -65,21 +65,6 @@ func submitRow(limit int) row {
 		}
 		for _, f := range fs {
 			value(f.Wait())
-		}
-		p.StopAndWait()
-	}}}}
-}
-
-func submitEachRow() row {
-	return row{name: "Submit and wait, one by one", atmost: func(n int) {
-		l := atmost.New(16)
-		for range n {
-			value(atmost.Submit(ctx, l, one).Wait(ctx))
-		}
-	}, peers: []contestant{{"pond", func(n int) {
-		p := pond.NewResultPool[int](16)
-		for range n {
-			value(p.Submit(func() int { return 1 }).Wait())
 		}
 		p.StopAndWait()
 	}}}}

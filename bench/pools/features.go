@@ -5,12 +5,10 @@ import (
 	"errors"
 	"strconv"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/alitto/pond/v2"
 	"golang.org/x/sync/semaphore"
-	"golang.org/x/sync/singleflight"
 	"golang.org/x/time/rate"
 	"k8s.io/client-go/util/workqueue"
 
@@ -80,21 +78,6 @@ func handled[T any](T) bool { return true }
 func featureRows() []row {
 	const unreached = 1_000_000 // starts per millisecond
 	return []row{
-		{name: "Key, 100 with PerKey(2)", atmost: with(func(i int) atmost.TaskOption { return atmost.Key(name(i % 100)) }, atmost.PerKey(2)),
-			peers: []contestant{{"pond subpools", func(n int) {
-				p, subpools := pond.NewPool(featureLimit), map[string]pond.Pool{}
-				for i := range n {
-					key := name(i % 100)
-					if subpools[key] == nil {
-						subpools[key] = p.NewSubpool(2)
-					}
-					check(subpools[key].Go(emptyTask))
-				}
-				for _, s := range subpools {
-					s.StopAndWait()
-				}
-				p.StopAndWait()
-			}}}},
 		{name: "Key, all distinct", atmost: with(func(i int) atmost.TaskOption { return atmost.Key(name(i)) }, atmost.PerKey(2))},
 		{name: "Priority, 10 levels", atmost: with(func(i int) atmost.TaskOption { return atmost.Priority(i * 7 % 10) })},
 		{name: "Weight, 1 to 4", atmost: with(func(i int) atmost.TaskOption { return atmost.Weight(1 + i%4) }),
@@ -116,28 +99,12 @@ func featureRows() []row {
 				q := workqueue.NewTyped[string]()
 				drain(q, n, func(i int) { q.Add(name(i)) }, handled)
 			}}}},
-		{name: "Unique, Do by 16 on 4 names", atmost: func(n int) {
-			l := atmost.New(featureLimit)
-			var next atomic.Int64
-			spread(16, n, func() { check(l.Do(ctx, succeed, atmost.Unique(name(int(next.Add(1)%4))))) })
-		}, peers: []contestant{{"singleflight, semaphore", func(n int) {
-			var g singleflight.Group
-			var next atomic.Int64
-			s := semaphore.NewWeighted(featureLimit)
-			fn := func() (any, error) { check(s.Acquire(ctx, 1)); s.Release(1); return nil, nil }
-			spread(16, n, func() { _, err, _ := g.Do(name(int(next.Add(1)%4)), fn); check(err) })
-		}}}},
 		{name: "Delay, 1 ms", atmost: with(always(atmost.Delay(time.Millisecond))), least: 20_000,
 			peers: []contestant{{"workqueue", func(n int) {
 				q := workqueue.NewTypedDelayingQueue[int]()
 				drain(q, n, func(i int) { q.AddAfter(i, time.Millisecond) }, handled)
 			}}}},
 		{name: "Debounce, 100 names", atmost: with(func(i int) atmost.TaskOption { return atmost.Debounce(name(i%100), time.Millisecond) }), least: 20_000},
-		{name: "Timeout", atmost: with(always(atmost.Timeout(time.Minute))),
-			peers: []contestant{{"context, pond", pondWith(func(int) {
-				_, cancel := context.WithTimeout(ctx, time.Minute)
-				cancel()
-			})}}},
 		{name: "Retry, each fails once", atmost: func(n int) {
 			g := atmost.New(featureLimit).Group(ctx)
 			for range n {

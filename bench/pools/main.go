@@ -45,6 +45,7 @@ func main() {
 
 	fmt.Printf("%s %s/%s, %d CPUs, medians of %d. Ratio: the fastest peer's time over atmost's.\n",
 		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), *rounds)
+	table("programs", programRows())
 	empty := table("empty", plainRows(emptyTask, 1))
 	calls := table("calls", callRows())
 	table("1us", plainRows(microsecondTask, 1))

@@ -6,6 +6,7 @@ import (
 	"math"
 	"runtime"
 	"slices"
+	"syscall"
 	"time"
 )
 
@@ -27,8 +28,8 @@ type row struct {
 }
 
 type timing struct {
-	name       string
-	ns, allocs float64 // per task
+	name            string
+	ns, cpu, allocs float64 // per task
 }
 
 type outcome struct {
@@ -80,11 +81,18 @@ func once(c contestant, n int) timing {
 	var before, after runtime.MemStats
 	runtime.GC()
 	runtime.ReadMemStats(&before)
-	start := time.Now()
+	cpuBefore, start := cpuTime(), time.Now()
 	c.run(n)
-	took := time.Since(start)
+	took, cpu := time.Since(start), cpuTime()-cpuBefore
 	runtime.ReadMemStats(&after)
-	return timing{c.name, float64(took) / float64(n), float64(after.Mallocs-before.Mallocs) / float64(n)}
+	return timing{c.name, float64(took) / float64(n), float64(cpu) / float64(n), float64(after.Mallocs-before.Mallocs) / float64(n)}
+}
+
+// cpuTime returns what the process has used, on all cores.
+func cpuTime() time.Duration {
+	var u syscall.Rusage
+	check(syscall.Getrusage(syscall.RUSAGE_SELF, &u))
+	return time.Duration(u.Utime.Nano() + u.Stime.Nano())
 }
 
 func median(ts []timing) timing {
@@ -94,36 +102,46 @@ func median(ts []timing) timing {
 
 func table(section string, rows []row) []outcome {
 	var outcomes []outcome
-	logSum, compared := 0.0, 0
+	var wall, cpu []float64
 	for _, r := range rows {
 		if !selected.MatchString(section + "/" + r.name) {
 			continue
 		}
 		if outcomes == nil {
-			fmt.Printf("\n| %s | atmost, ns | allocs | fastest peer | ns | ratio | channel, ns |\n|---|--:|--:|---|--:|--:|--:|\n", section)
+			fmt.Printf("\n| %s | atmost, ns | CPU | allocs | fastest peer | ns | CPU | ratio | CPU ratio | channel, ns |\n|---|--:|--:|--:|---|--:|--:|--:|--:|--:|\n", section)
 		}
 		o := measure(r)
 		outcomes = append(outcomes, o)
-		ratio := ""
+		ratios := " | "
 		if o.peer.name != "" {
-			ratio = fmt.Sprintf("%.2f", o.peer.ns/o.atmost.ns)
-			logSum += math.Log(o.peer.ns / o.atmost.ns)
-			compared++
+			wall, cpu = append(wall, o.peer.ns/o.atmost.ns), append(cpu, o.peer.cpu/o.atmost.cpu)
+			ratios = fmt.Sprintf("%.2f | %.2f", wall[len(wall)-1], cpu[len(cpu)-1])
 		}
-		fmt.Printf("| %s | %s | %.2f | %s | %s | %s | %s |\n", r.name, o.atmost, o.atmost.allocs, o.peer.name, o.peer, ratio, o.ref)
+		fmt.Printf("| %s | %s | %s | %.2f | %s | %s | %s | %s | %s |\n",
+			r.name, o.atmost, nanoseconds(o.atmost.cpu), o.atmost.allocs, o.peer.name, o.peer, nanoseconds(o.peer.cpu), ratios, o.ref)
 	}
-	if compared > 1 {
-		fmt.Printf("| geometric mean | | | | | %.2f | |\n", math.Exp(logSum/float64(compared)))
+	if len(wall) > 1 {
+		fmt.Printf("| geometric mean | | | | | | | %.2f | %.2f | |\n", geometricMean(wall), geometricMean(cpu))
 	}
 	return outcomes
 }
 
-func (t timing) String() string {
-	switch {
-	case t.name == "":
-		return ""
-	case t.ns < 100:
-		return fmt.Sprintf("%.1f", t.ns)
+func geometricMean(xs []float64) float64 {
+	sum := 0.0
+	for _, x := range xs {
+		sum += math.Log(x)
 	}
-	return fmt.Sprintf("%.0f", t.ns)
+	return math.Exp(sum / float64(len(xs)))
+}
+
+func (t timing) String() string { return nanoseconds(t.ns) }
+
+func nanoseconds(ns float64) string {
+	switch {
+	case ns == 0:
+		return ""
+	case ns < 100:
+		return fmt.Sprintf("%.1f", ns)
+	}
+	return fmt.Sprintf("%.0f", ns)
 }

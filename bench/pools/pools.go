@@ -33,18 +33,20 @@ func openGroup(limit int, task func()) (submit, wait func()) {
 	return func() { g.Go(fn) }, func() { check(g.Wait()) }
 }
 
+func openErrgroup(limit int, task func()) (submit, wait func()) {
+	g, _ := errgroup.WithContext(ctx)
+	g.SetLimit(limit)
+	fn := func() error { task(); return nil }
+	return func() { g.Go(fn) }, func() { check(g.Wait()) }
+}
+
 type peer struct {
 	name string
 	open opener
 }
 
 var peers = []peer{
-	{"errgroup", func(limit int, task func()) (submit, wait func()) {
-		g, _ := errgroup.WithContext(ctx)
-		g.SetLimit(limit)
-		fn := func() error { task(); return nil }
-		return func() { g.Go(fn) }, func() { check(g.Wait()) }
-	}},
+	{"errgroup", openErrgroup},
 	{"semaphore", func(limit int, task func()) (submit, wait func()) {
 		s := semaphore.NewWeighted(int64(limit))
 		fn := func() { task(); s.Release(1) }

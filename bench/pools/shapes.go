@@ -39,24 +39,6 @@ func inJobsOf(size int, run func(int)) func(int) {
 }
 
 func shapeRows() []row {
-	perTask := versus("a context per task", nil, func(open opener, n int) {
-		submit, wait := open(16, emptyTask)
-		for range n {
-			_, cancel := context.WithCancel(context.Background())
-			submit() // the peers cannot watch it
-			cancel()
-		}
-		wait()
-	})
-	perTask.atmost = func(n int) {
-		l := atmost.New(16)
-		for range n {
-			ctx, cancel := context.WithCancel(context.Background())
-			check(l.Go(ctx, func(context.Context) { cancel() }))
-		}
-		check(l.Wait(ctx))
-	}
-
 	const burst = 100
 	bursts := versus("bursts of 100, idle between", openGo, func(open opener, n int) {
 		var wg sync.WaitGroup
@@ -88,7 +70,7 @@ func shapeRows() []row {
 		with(func(int) atmost.TaskOption { return atmost.Key(name(int(zipf.Uint64()))) }, atmost.PerKey(2))(n)
 	}}
 
-	rows := []row{perTask, bursts, longTail, skewed}
+	rows := []row{bursts, longTail, skewed}
 	for _, procs := range []int{1, 16} {
 		for _, r := range []row{
 			versus("Go, 1 prod.", openGo, flood(16, 1, emptyTask)),
