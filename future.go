@@ -124,6 +124,9 @@ func (f *Future[T]) Done() <-chan struct{} {
 // Wait returns the result, or ctx's error if ctx ends first. That leaves the
 // task alone: it follows the context that it was submitted with.
 func (f *Future[T]) Wait(ctx context.Context) (T, error) {
+	if !f.ended() {
+		f.job.engine.GiveWay()
+	}
 	if f.ended() {
 		return f.job.Value, f.job.err
 	}

@@ -3,11 +3,9 @@ package atmost
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"github.com/atmost/atmost/internal/engine"
-	"github.com/atmost/atmost/internal/rule"
 )
 
 // A TaskOption configures one task. One that makes no sense where it is given
@@ -201,8 +199,7 @@ func (o *TaskOption) apply(s *engine.Options) error {
 		s.MaxWait, s.NoWait = o.d, o.d == 0
 		return atLeast(0, o.d, "MaxWait")
 	case optCost:
-		// The old list may be that of all items.
-		s.Costs = append(slices.DeleteFunc(slices.Clone(s.Costs), func(c rule.Cost) bool { return c.Name == o.name }), rule.Cost{Name: o.name, Reserved: o.n})
+		s.Costs.Set(o.name, o.n)
 		return cmp.Or(named(o.name, "Cost"), atLeast(0, o.n, "Cost"))
 	case optOnDrop:
 		if s.OnDrop = o.onDrop; s.OnDrop == nil {

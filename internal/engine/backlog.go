@@ -117,6 +117,9 @@ func (b *backlog) all(yield func(*record) bool) {
 	b.accepted.All(yield)
 }
 
+// keysAreBound reports whether any key has a room.
+func (b *backlog) keysAreBound() bool { return b.perKey != nil || b.byKey.Len() > 0 }
+
 func (b *backlog) boundOf(key string) *Bound {
 	if key == "" {
 		return nil
@@ -253,8 +256,9 @@ func (b *backlog) add(r *record) {
 	b.unlist(r)
 	r.accepted = true
 	b.accepted.Push(&r.listing, r)
-	b.waiting++
-	b.seatIn(r)
+	if b.waiting++; b.keysAreBound() {
+		b.seatIn(r)
+	}
 	if b.Overflow == dropOldest {
 		e := &r.seat().victim
 		e.Leave()

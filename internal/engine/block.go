@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"sync/atomic"
-	"time"
 
 	"github.com/atmost/atmost/internal/rule"
 )
@@ -22,17 +21,16 @@ type Waiter struct {
 // inspections decides when a call that blocks reads its stack, to learn whether
 // it is in a task. That costs more than the blocking does, and nearly always the
 // context has said so already. So after many in vain, a call whose context is no
-// task's does it only once it has waited for a while.
+// task's does it only once it has waited for a moment.
 type inspections struct {
 	inVain atomic.Int32  // in a row
 	due    chan struct{} // closed when the calls that have put it off must do it
 	dueAt  rule.Time
 }
 
-const (
-	eagerInspections = 64
-	inspectionDelay  = time.Millisecond
-)
+const eagerInspections = 64
+
+func (in *inspections) mayPutOff() bool { return in.inVain.Load() >= eagerInspections }
 
 func (in *inspections) ring() {
 	if in.due != nil {
@@ -64,7 +62,7 @@ func Block[T any](w *Waiter, ready <-chan T, done <-chan struct{}) (v T, ok bool
 // begin is Begin, or returns the channel until which that can wait.
 func (w *Waiter) begin() <-chan struct{} {
 	e := w.Engine
-	if w.inspected || e.state.inspections.inVain.Load() < eagerInspections || taskOf(w.Ctx).live() {
+	if w.inspected || !e.state.inspections.mayPutOff() || taskOf(w.Ctx).live() {
 		w.Begin()
 		return nil
 	}

@@ -186,7 +186,7 @@ func (e *Engine) hear() {
 	}
 	for _, key := range report.Cleared {
 		st.now()
-		st.sched.ClearPause(key)
+		st.sched.PauseKey(key, 0)
 	}
 	for _, c := range report.Charged {
 		if r := cs.ungranted(c.ID); r != nil && r.place.Costs() != nil {
@@ -233,7 +233,7 @@ func (e *Engine) hear() {
 		}
 		// A claim may wait for long, and a task of higher rank may come meanwhile.
 		// One that cannot use this grant goes ahead of the claims that still wait.
-		if rival, alike := st.sched.Rival(&r.place); rival != nil && r.accepted && rival.Owner.task.Ctx.Err() == nil {
+		if rival, alike := r.place.Rival(); rival != nil && r.accepted && rival.Owner.task.Ctx.Err() == nil {
 			if alike {
 				st.sched.Swap(&r.place, rival)
 				r.rare.claim, rival.Owner.own().claim = 0, id

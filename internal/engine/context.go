@@ -67,7 +67,7 @@ func (cs *contexts) next() *Context {
 }
 
 func (cs *contexts) grow() {
-	array := make([]Context, min(8*len(cs.array), contextsPerAllocation))
+	array := make([]Context, min(4*len(cs.array), contextsPerAllocation))
 	for i := range array {
 		array[i].binding = cs.binding
 	}

@@ -59,9 +59,11 @@ type state struct {
 
 	backlog     backlog
 	fast        fastPath
+	permits     permits
 	workers     workers
 	clock       clock
 	watches     watches
+	brief       briefWaits
 	names       names
 	events      events
 	claims      claims
@@ -146,10 +148,7 @@ func (st *state) dispatch() {
 	for i, r := range st.queued {
 		st.queued[i] = nil
 		if r.place.Waiting() {
-			st.watches.add(r)
-			if r.since == 0 {
-				r.since = st.now()
-			}
+			st.brief.add(st, r)
 			if r.accepted && st.events.observers != nil {
 				st.events.add(r, Event{Kind: Held, Held: st.sched.Why(&r.place).Reason}, st.now())
 			}
@@ -179,6 +178,10 @@ func (e *Engine) unlockLast() {
 // leaveQuietly is leave, but returns the callbacks that are to be made.
 func (e *Engine) leaveQuietly() []delivery {
 	st := &e.state
+	for st.brief.tasks.Len() > 0 && !st.brief.fast && !st.workerDue() {
+		st.brief.prolong(st, rule.Never)
+		st.dispatch()
+	}
 	if st.claims.member != nil {
 		st.claims.send(max(st.backlog.waiting-st.sched.Counts().Admitted, 0))
 	}
@@ -230,9 +233,12 @@ func (st *state) rest() {
 // wakeAt returns when time alone next changes something, or 0.
 func (st *state) wakeAt() rule.Time {
 	at := rule.Earliest(st.sched.WakeAt(), rule.Earliest(st.backlog.slackUntil, st.waits.checkAt))
+	if st.brief.fast {
+		at = rule.Earliest(at, st.brief.endsAt())
+	}
 	if in := &st.inspections; in.due != nil {
 		if in.dueAt == 0 {
-			in.dueAt = st.now() + inspectionDelay
+			in.dueAt = st.now() + moment
 		}
 		at = rule.Earliest(at, in.dueAt)
 	}
@@ -251,6 +257,7 @@ func (e *Engine) ring() {
 	if st.now() >= st.backlog.slackUntil {
 		st.backlog.slackUntil = 0
 	}
+	st.brief.prolong(st, st.now()-moment)
 	st.sched.Wake(func(t *sched.Task[record]) { st.fast.last, st.queued = nil, append(st.queued, t.Owner) })
 	st.dispatch() // a task that can start just in time does
 	for r := st.expiries.First(); r != nil && rule.Time(r.rare.expiry.Order) <= st.now(); r = st.expiries.First() {

@@ -108,7 +108,13 @@ func (es *events) drop(g *Group, onDrop func(error), err error) {
 }
 
 func (st *state) emit(r *record, kind EventKind, err error) {
-	if st.events.observers != nil && !r.rare.name.joined {
+	if st.events.observers != nil {
+		r.emit(st, kind, err)
+	}
+}
+
+func (r *record) emit(st *state, kind EventKind, err error) {
+	if !r.rare.name.joined {
 		st.events.add(r, Event{Kind: kind, Err: err}, st.now())
 	}
 }

@@ -48,7 +48,7 @@ func (c *cursor) take(t *Task) bool {
 // alike reports whether two plain tasks could share a record. The context of the
 // second must be known to be comparable.
 func alike(t, other *Task) bool {
-	return t.Group == other.Group && t.depth == other.depth && (t.Flags^other.Flags)&(Detached|Member|Awaitable) == 0 && t.Ctx == other.Ctx
+	return t.Group == other.Group && t.depth == other.depth && t.timeout == other.timeout && (t.Flags^other.Flags)&(Detached|Member|Awaitable) == 0 && t.Ctx == other.Ctx
 }
 
 // fitsLast reports whether the plain task t can join the latest batch.
@@ -105,6 +105,9 @@ func (st *state) skip(r *record, n int) {
 func (st *state) catchUp() {
 	if st.sched.NeedsTime() {
 		st.now()
+	}
+	if len(st.permits.issued) > 0 {
+		st.permits.revokeAll(st)
 	}
 	if r := st.fast.record; r != nil {
 		st.closeCursor()

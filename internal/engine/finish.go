@@ -8,25 +8,28 @@ import (
 // finish ends the attempt of by: it frees the slots, and settles the task or
 // queues it again. It reports whether the task goes on.
 func (st *state) finish(by *runner, o *Outcome) (again bool) {
-	r := by.record
 	by.end()
 	if o.Err == nil {
 		st.totals.Succeeded++
 	} else {
 		st.totals.Failed++
 	}
-	if r == nil {
-		st.sched.CountPlain(by.task.depth, -1)
-		if o.signals() || st.sched.NeedsTime() {
-			st.judge(nil, o.forRules(nil))
-		}
-		if o.Err != nil {
-			st.waits.failed(&by.task)
-		}
-		by.task.settle(o)
-		return false
+	if by.record != nil {
+		return by.record.finish(st, o)
 	}
+	st.sched.CountPlain(by.task.depth, -1)
+	if o.signals() || st.sched.NeedsTime() {
+		st.judge(nil, o.forRules(nil))
+	}
+	if o.Err != nil {
+		st.waits.failed(&by.task)
+	}
+	by.task.settle(o)
+	return false
+}
 
+// finish is the rest of state.finish, for a task that has a record.
+func (r *record) finish(st *state, o *Outcome) (again bool) {
 	x := r.rare
 	x.interrupt.close(o)
 	if x.name.unique != "" && r.runner != nil && o.Err != nil && !o.Panicked && r.task.Ctx.Err() != nil {
@@ -34,7 +37,10 @@ func (st *state) finish(by *runner, o *Outcome) (again bool) {
 	}
 	st.claims.release(r)
 	st.emit(r, Finished, o.Err)
-	v := st.judge(r, o.forRules(r))
+	var v rule.Verdict
+	if o.Err != nil || !st.sched.Release(&r.place) {
+		v = st.judge(r, o.forRules(r))
+	}
 	if v.Err != nil {
 		o.Err = v.Err
 	}
@@ -93,9 +99,7 @@ func (st *state) retry(r *record, o *Outcome, v *rule.Verdict) {
 	if delay > 0 {
 		r.place.SetDue(rule.After(st.now(), delay))
 	}
-	if r.runner != nil {
-		r.runner.await(r)
-	}
+	r.await()
 	st.requeue(r)
 }
 
@@ -174,7 +178,7 @@ func (st *state) dropAhead(r *record, err error) {
 // forget lets go of a task that has settled. Its record stays readable until the
 // lock is released.
 func (st *state) forget(r *record) {
-	st.watches.remove(r)
+	st.brief.remove(st, r)
 	st.fast.forget(r)
 	if r.indexed {
 		st.waits.byJob.Delete(r.task.Job)

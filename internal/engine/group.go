@@ -59,6 +59,7 @@ func (g *Group) Waiter(canFail bool) Waiter {
 func (g *Group) Wait(w *Waiter) error {
 	e := g.engine
 	defer w.End()
+	e.GiveWay()
 	e.lock()
 	for g.unsettled > 0 {
 		settled := listen(&g.settled)

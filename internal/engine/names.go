@@ -12,7 +12,7 @@ import (
 // A Unique name has one leader, an ordinary task, and any number of joiners,
 // which the scheduler never sees and which get the leader's result.
 type names struct {
-	leaders   queue.Map[keyed, *record]
+	leaders   queue.Table[record]
 	debounced queue.Map[keyed, *record]
 	joiners   int
 }
@@ -24,10 +24,19 @@ type keyed struct{ key, name string }
 // A name is a record's side of that.
 type name struct {
 	key, unique, debounce string
+	leading               queue.Node[record] // its hash is set for a joiner too
 	joiners               queue.List[record]
 	joined                bool
 	superseded            bool // a newer task has taken its Debounce name
 	abandoned             bool // a running leader that was cancelled because all had left
+}
+
+func (n *name) set(o *Ordering) {
+	if n.key, n.unique, n.debounce = o.Key, o.Unique, o.Debounce; n.unique != "" {
+		if n.leading.Hash = queue.Hash(n.unique); n.key != "" {
+			n.leading.Hash = 31*n.leading.Hash + queue.Hash(n.key)
+		}
+	}
 }
 
 // maxJoiners is the least number of joiners that outside producers may add.
@@ -57,7 +66,7 @@ func (c *Cell[T]) copyFrom(leader Job, check bool) bool {
 // leaderOf returns the leader of r's Unique name, or nil.
 func (ns *names) leaderOf(r *record) *record {
 	if n := &r.rare.name; n.unique != "" {
-		return ns.leaders.Get(keyed{n.key, n.unique})
+		return ns.leaders.Find(n.leading.Hash, func(l *record) bool { return l.rare.name.unique == n.unique && l.rare.name.key == n.key })
 	}
 	return nil
 }
@@ -66,7 +75,7 @@ func (ns *names) leaderOf(r *record) *record {
 func (ns *names) add(r *record) {
 	n := &r.rare.name
 	if n.unique != "" && !n.joined {
-		ns.leaders.Put(keyed{n.key, n.unique}, r)
+		ns.leaders.Add(&n.leading, r)
 	}
 	if n.debounce != "" {
 		ns.debounced.Put(keyed{n.key, n.debounce}, r)
@@ -83,14 +92,15 @@ func (ns *names) remove(r *record) (next *record) {
 	if n.unique == "" || n.joined {
 		return nil
 	}
-	if next = n.joiners.First(); next == nil {
-		ns.leaders.Delete(keyed{n.key, n.unique})
+	if next = n.joiners.First(); next != nil {
+		ns.leave(next)
+	}
+	if ns.leaders.Remove(&n.leading); next == nil {
 		return nil
 	}
-	ns.leave(next)
 	heir := &next.rare.name
 	heir.joined, heir.joiners, n.joiners = false, n.joiners, queue.List[record]{}
-	ns.leaders.Put(keyed{n.key, n.unique}, next)
+	ns.leaders.Add(&heir.leading, next)
 	return next
 }
 
@@ -101,11 +111,7 @@ func (ns *names) leave(r *record) {
 }
 
 // mismatch reports a leader whose result r could not take.
-func (ns *names) mismatch(r *record) error {
-	leader := ns.leaderOf(r)
-	if leader == nil {
-		return nil
-	}
+func (r *record) mismatch(leader *record) error {
 	_, leaderHasValue := leader.task.Job.(valued)
 	if j, ok := r.task.Job.(valued); ok && j.copyFrom(leader.task.Job, true) || !ok && !leaderHasValue {
 		return nil
@@ -155,12 +161,11 @@ func (st *state) join(r, leader *record) error {
 	leader.rare.name.joiners.Push(&r.listing, r)
 	st.names.joiners++
 	st.names.add(r)
-	st.watches.add(r)
+	st.brief.add(st, r)
 	st.track(r)
 	if leader.place.Started() {
 		r.rare.expiry.Leave()
 	}
-	r.since = st.now()
 	return nil
 }
 

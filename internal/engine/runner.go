@@ -10,7 +10,7 @@ import (
 // It serves one task after another.
 type runner struct {
 	engine        *Engine
-	task          Task    // of a Slot, at most the Ctx is set
+	task          Task    // zero for a plain Slot
 	record        *record // nil for a plain job
 	contexts      contexts
 	interruptible context.Context // of the record's interrupt, which only the lock makes readable
@@ -19,24 +19,29 @@ type runner struct {
 	absence       absence
 	lenders       []*Context // tasks around a Slot's that lend until it is over; innermost first
 
-	generation uint64     // of the Slot that may release it
-	queued     *record    // on which its owner is blocked, or nil
-	wake       chan error // see record.wake
-	next       *runner    // among the spare ones
+	tenure tenure
+	queued *record    // on which its owner is blocked, or nil
+	wake   chan error // see record.wake
+	next   *runner    // among the spare ones
 }
 
-// await makes w's owner the goroutine that is blocked on r.
-func (w *runner) await(r *record) chan error {
+// await makes the owner of r's runner, if it has one, the goroutine that is blocked
+// on r. It returns the channel for that.
+func (r *record) await() chan error {
+	w := r.runner
+	if w == nil {
+		return nil
+	}
 	if w.wake == nil {
-		w.wake = make(chan error, 1)
+		w.wake = make(chan error, 2) // errProlonged may come first
 	}
 	w.queued, w.record, w.task.Ctx, r.wake = r, nil, r.task.Ctx, w.wake
 	return w.wake
 }
 
-// take gives w the record of a task that has started, or nil. The lock is held.
-func (w *runner) take(r *record) {
-	if w.record = r; r != nil {
+// take gives w a task that has started, and its record or nil. The lock is held.
+func (w *runner) take(t *Task, r *record) {
+	if w.task, w.record = *t, r; r != nil {
 		w.interruptible = r.rare.interrupt.ctx
 	}
 }
@@ -44,20 +49,16 @@ func (w *runner) take(r *record) {
 // begin returns the context of the attempt that is about to execute, given that
 // of its task, and starts its timeout.
 func (w *runner) begin(ctx context.Context) context.Context {
-	r := w.record
-	if r == nil {
-		return ctx
-	}
 	inner := w.interruptible
 	switch {
-	case r.timeout > 0:
+	case w.task.timeout > 0:
 		if inner == nil {
 			inner = ctx
 		}
 		both := &struct {
 			scope   Scope
 			timeout timeout
-		}{timeout: timeout{parent: inner, deadline: time.Now().Add(r.timeout)}}
+		}{timeout: timeout{parent: inner, deadline: time.Now().Add(w.task.timeout)}}
 		both.scope, w.timeout = Scope{Context: &both.timeout, Outer: ctx}, &both.timeout
 		return &both.scope
 	case inner != nil:
@@ -87,24 +88,37 @@ func (w *runner) end() {
 // execute runs a worker's job and then, while they succeed, those that it can
 // take from c, which may be nil. It returns the error of the last.
 func (w *runner) execute(c *cursor) error {
-	if ctx := w.begin(w.task.Ctx); !w.contexts.boundTo(ctx) {
-		w.contexts.bind(ctx, w)
-		w.contexts.binding.reusable = canCompare(ctx)
-		pprof.SetGoroutineLabels(ctx) // or it would keep those of an earlier task
-	}
-	ctx := w.contexts.next()
+	ctx := w.context()
 	for {
 		job := w.task.Job
 		if err := job.Run(ctx); err != nil || c == nil {
 			return err
 		}
 		// A Yield by this job has closed the cursor, and from here on does nothing.
-		ctx = w.contexts.next()
+		timed := w.timeout != nil
+		if timed {
+			w.contexts.end()
+			w.stopTimeout()
+		} else {
+			ctx = w.contexts.next()
+		}
 		if c.ctx.Err() != nil || !c.take(&w.task) {
 			return nil
 		}
-		job.Settle(nil)
+		if job.Settle(nil); timed {
+			ctx = w.context()
+		}
 	}
+}
+
+// context returns that for a worker's next attempt.
+func (w *runner) context() *Context {
+	if ctx := w.begin(w.task.Ctx); !w.contexts.boundTo(ctx) {
+		w.contexts.bind(ctx, w)
+		w.contexts.binding.reusable = canCompare(ctx)
+		pprof.SetGoroutineLabels(w.task.Ctx) // or it would keep those of an earlier task
+	}
+	return w.contexts.next()
 }
 
 // abort ends a worker's task that panicked or called runtime.Goexit.

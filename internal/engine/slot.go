@@ -1,6 +1,9 @@
 package engine
 
-import "context"
+import (
+	"context"
+	"runtime"
+)
 
 // A Slot is the right of the calling program to execute one attempt.
 // The zero Slot holds nothing.
@@ -15,51 +18,85 @@ type Slot struct {
 // zero Slot and a nil error.
 func (e *Engine) Acquire(ctx context.Context, o *Options, invalid error) (Slot, error) {
 	plain := (o == nil || o.onlyForWaiting()) && invalid == nil && ctx != nil && ctx.Err() == nil
-	e.mu.Lock()
 	st := &e.state
-	w := st.workers.runner(e)
-	// No slot is free on the fast path, so the counts are up to date.
+	var w *runner
+	if plain && !st.tracked {
+		kept, generation, ok := st.permits.take()
+		if w = kept; ok {
+			return Slot{w, generation, ctx}, nil
+		}
+	}
+	if e.mu.Lock(); w == nil {
+		w = st.workers.runner(e)
+	}
+	// Counts that are behind never show a slot as free that is not.
+	if plain && !st.sched.Free() {
+		st.catchUp()
+	}
 	if plain && st.sched.StartsPlain() && !st.tracked && !st.closed && st.workers.offered == 0 {
 		st.sched.CountPlain(0, 1)
 		st.totals.Started++
+		st.permits.issue(st, w)
 		e.mu.Unlock()
-		return Slot{w, w.generation, ctx}, nil
+		return Slot{w, w.tenure.generation(), ctx}, nil
 	}
-	wake, err := st.enter(&Task{Ctx: ctx}, o, invalid, w)
-	if wake == nil {
+	t := Task{Ctx: ctx}
+	if o != nil {
+		t.timeout = o.Timeout
+	}
+	if wake, err := st.enter(&t, o, invalid, w); wake != nil {
+		return w.wait(ctx)
+	} else if w.record == nil {
 		st.workers.recycle(w)
 		e.unlock()
 		return Slot{}, err
 	}
-	return w.wait(ctx)
+	e.unlock()
+	return Slot{w, w.tenure.generation(), w.begin(t.Ctx)}, nil
 }
 
 // wait releases the lock, and blocks until the task that w has queued starts or
 // ends. caller is the context that the task was submitted with.
 func (w *runner) wait(caller context.Context) (Slot, error) {
 	e, ctx := w.engine, w.task.Ctx
-	waiter := Waiter{Engine: e, Ctx: caller, Target: Target{runner: w}}
-	e.unlock()
-	var err error
-	select {
-	case err = <-w.wake:
-	default: // asking for Done may cost the context a channel
-		var woken bool
-		if err, woken, _ = Block(&waiter, w.wake, ctx.Done()); !woken {
-			st := e.lock()
-			if w.queued != nil { // otherwise the answer came first, and stands
-				st.cancelled(w.queued)
-			}
-			e.unlock()
-			err = <-w.wake
-		}
-		waiter.caller.resume(w)
+	e.state.dispatch()
+	answered, brief := w.queued == nil, w.queued != nil && w.queued.isBrief()
+	e.leave()
+	err := errProlonged
+	if answered || brief && !taskOf(caller).live() {
+		err = <-w.wake
+	}
+	if err == errProlonged { //nolint:errorlint // it is never wrapped
+		err = w.block(caller, ctx, brief)
 	}
 	if w.record == nil {
 		repay(w.lenders)
 		return Slot{}, err
 	}
-	return Slot{w, w.generation, w.begin(ctx)}, nil
+	return Slot{w, w.tenure.generation(), w.begin(ctx)}, nil
+}
+
+// block is the rest of a wait that may be long. ctx is the task's. With late, its
+// caller has put off lending its slots.
+func (w *runner) block(caller, ctx context.Context, late bool) error {
+	e := w.engine
+	waiter := Waiter{Engine: e, Ctx: caller, Target: Target{runner: w}}
+	if late {
+		waiter.Begin()
+	}
+	err, done := errProlonged, ctx.Done()
+	for woken := false; err == errProlonged; { //nolint:errorlint // it is never wrapped
+		if err, woken, _ = Block(&waiter, w.wake, done); !woken {
+			st := e.lock()
+			if w.queued != nil { // otherwise the answer came first, and stands
+				st.cancelled(w.queued)
+			}
+			e.unlock()
+			err, done = errProlonged, nil
+		}
+	}
+	waiter.caller.resume(w)
+	return err
 }
 
 // Do makes the attempts of fn, the first in s.
@@ -85,6 +122,10 @@ func (s Slot) attempt(fn func(context.Context) error) (Slot, error) {
 	}()
 	var err error
 	running.With(s.runner, func() { err = fn(s.bind(false)) })
+	if s.runner.contexts.end(); err == nil && s.runner.engine.state.permits.giveBack(s) {
+		returned = true
+		return Slot{}, nil
+	}
 	o := read(errs, err)
 	returned = true
 	return s.end(&o, nil)
@@ -98,7 +139,7 @@ func (s Slot) Context() context.Context {
 	}
 	w.engine.mu.Lock()
 	defer w.engine.mu.Unlock()
-	if w.generation != s.generation {
+	if w.revoke(&w.engine.state); w.tenure.generation() != s.generation {
 		return &newBinding(s.ctx, w).first[0] // of no live task
 	}
 	if c := w.contexts.current.Load(); c != nil {
@@ -116,7 +157,7 @@ func (s Slot) bind(bare bool) *Context {
 
 // Done is atmost.Slot.Done.
 func (s Slot) Done(err error) {
-	if s.runner == nil {
+	if s.runner == nil || err == nil && s.runner.engine.state.permits.giveBack(s) {
 		return
 	}
 	var o Outcome
@@ -139,29 +180,22 @@ func (s Slot) Retry(err error, retries int) (Slot, error) {
 // on, it waits for the next. retries, if not nil, replaces the task's own number.
 func (s Slot) end(o *Outcome, retries *int) (Slot, error) {
 	w, e := s.runner, s.runner.engine
-	e.mu.Lock()
-	st := &e.state
-	if w.generation != s.generation {
-		e.mu.Unlock()
+	if w.tenure.generation() != s.generation { // as for a deferred Release, which should not revoke the permits
 		return Slot{}, o.Err
 	}
-	w.generation++
-	// A plain slot that nobody waits for has nothing to settle and admits nothing.
-	if o.Err == nil && w.record == nil && w.absence == (absence{}) && !st.sched.Contended() {
-		w.contexts.end()
-		st.sched.CountPlain(0, -1)
-		st.totals.Succeeded++
-		st.workers.recycle(w)
-		if (st.dirty || w.next != nil) && st.idle() {
-			st.rest()
-		}
-		e.mu.Unlock()
-		return Slot{}, nil
+	st := e.lock()
+	if w.tenure.generation() != s.generation {
+		e.unlock()
+		return Slot{}, o.Err
 	}
-	st.catchUp()
+	w.tenure.word.Add(generationStep)
 	if retries != nil && o.Err != nil {
 		w.needRecord(s.ctx).own().retry.Retries = *retries
 	}
+	// If callers come back for a slot as fast as they get one, each waits behind all
+	// others for good. Giving way to the one that gets this slot empties the queue.
+	next := st.brief.tasks.First()
+	givesWay := next != nil && next.runner != nil
 	if st.finish(w, o) {
 		return w.wait(s.ctx)
 	}
@@ -173,6 +207,9 @@ func (s Slot) end(o *Outcome, retries *int) (Slot, error) {
 	} else {
 		e.unlock()
 		repay(lenders)
+	}
+	if givesWay {
+		runtime.Gosched()
 	}
 	return Slot{}, o.Err
 }

@@ -44,6 +44,12 @@ func (st *state) start(r *record) {
 	st.fast.forget(r)
 	r.since = 0
 	r.rare.expiry.Leave()
+	st.brief.remove(st, r)
+	st.launch(r)
+}
+
+// launch hands r, which has its slots and no place in the queue, to a runner.
+func (st *state) launch(r *record) {
 	st.sched.Start(&r.place)
 	switch {
 	case r.rare.name.unique != "" && r.runner == nil: // it ends only once all who want it have left
@@ -51,9 +57,6 @@ func (st *state) start(r *record) {
 		st.watches.add(r)
 	case st.claims.member != nil:
 		r.own().interrupt.open(r.task.Ctx)
-		fallthrough
-	default:
-		st.watches.remove(r)
 	}
 	for joiner := range r.rare.name.joiners.All {
 		joiner.rare.expiry.Leave()
@@ -64,7 +67,7 @@ func (st *state) start(r *record) {
 		return
 	}
 	st.totals.Started++
-	r.runner.take(r)
+	r.runner.take(&r.task, r)
 	r.tell(nil)
 }
 
@@ -72,7 +75,8 @@ func (st *state) start(r *record) {
 // to run. r is nil for a plain job.
 func (st *state) grant(t *Task, r *record) {
 	st.totals.Started++
-	st.workers.granted.Push(granted{*t, r})
+	g := st.workers.granted.Add()
+	g.task, g.record = *t, r
 }
 
 // An interrupt lets the engine cancel an attempt.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"time"
 
 	"github.com/atmost/atmost/internal/rule"
 )
@@ -14,6 +15,11 @@ import (
 // Either way its job and group are settled in the end. o is nil for no options.
 // invalid is the misuse, if any, that the caller found.
 func (e *Engine) Submit(t *Task, o *Options, invalid error) error {
+	if o != nil {
+		if t.timeout = o.Timeout; t.Flags&Alternating == 0 && o.onlyForRunning() {
+			o = nil
+		}
+	}
 	e.mu.Lock()
 	st := &e.state
 	// The common case of a long queue, which needs nothing that unlock does.
@@ -27,7 +33,7 @@ func (e *Engine) Submit(t *Task, o *Options, invalid error) error {
 	}
 	ctx := t.Ctx
 	wake, err := st.enter(t, o, invalid, nil)
-	outruns := st.workers.granted.Len() > 0 && st.backlog.accepted.Len()%yieldEvery == yieldEvery-1
+	outruns := st.workers.granted.Len()+st.brief.tasks.Len() > 0 && st.backlog.accepted.Len()%yieldEvery == yieldEvery-1
 	if t.scope() != nil && t.Group == nil {
 		e.unlock() // a Stream needs its feeder
 	} else {
@@ -49,12 +55,13 @@ func (e *Engine) awaitRoom(ctx context.Context, wake <-chan error) error {
 	return verdict
 }
 
-// A producer that queues this many records while granted tasks wait for a CPU gives
-// way to them. That keeps the queue short, and so in cache.
+// A producer gives way to the workers each time it has queued this many records, if
+// they may be short of a CPU. That keeps the queue short, and so in cache.
 const yieldEvery = 256
 
 // enter is Submit under the lock. It returns either its verdict, or the channel
-// on which that will come. by is non-nil if the submitter runs the task itself.
+// on which that will come. by is non-nil if the submitter runs the task itself,
+// and has the record if that has started at once.
 func (st *state) enter(t *Task, o *Options, invalid error, by *runner) (<-chan error, error) {
 	if t.Group != nil {
 		t.Group.unsettled++
@@ -64,7 +71,7 @@ func (st *state) enter(t *Task, o *Options, invalid error, by *runner) (<-chan e
 	}
 	b := &st.backlog
 	var fullKey *room
-	if o != nil {
+	if o != nil && b.keysAreBound() {
 		fullKey = b.fullKey(o.Key)
 	}
 	if fullKey != nil || !b.hasRoom() {
@@ -136,6 +143,7 @@ func (st *state) makeRoom(full *room) {
 	st.catchUp()
 	if full.Overflow != blockProducer {
 		// A caller who cancels and then submits must find the room.
+		st.brief.prolong(st, rule.Never)
 		for w := range st.watches.someEnded {
 			st.fire(w)
 		}
@@ -146,8 +154,9 @@ func (st *state) makeRoom(full *room) {
 
 // enqueue gives a new task its place.
 func (st *state) enqueue(r *record, o *Options, room, keyRoom bool) (wake chan error, err error) {
-	if err = st.unfit(r, o.Key); err == nil && o.Unique != "" {
-		err = st.names.mismatch(r)
+	leader := st.names.leaderOf(r)
+	if err = st.unfit(r, o.Key); err == nil && leader != nil {
+		err = r.mismatch(leader)
 	}
 	if err != nil {
 		return nil, st.refuse(&r.task, o, err)
@@ -155,26 +164,32 @@ func (st *state) enqueue(r *record, o *Options, room, keyRoom bool) (wake chan e
 	if o.Delay > 0 {
 		r.place.SetDue(rule.After(st.now(), o.Delay))
 	}
-	if o.MaxWait > 0 {
-		r.since = st.now()
-		r.own().expiry.Order = int64(rule.After(r.since, o.MaxWait))
-	}
 	st.promoteMember(r, o.Key)
-	if r.runner != nil {
-		wake = r.runner.await(r)
-	}
 	if o.Debounce != "" && st.replace(r) {
 		room, keyRoom = true, true
 	}
-	if leader := st.names.leaderOf(r); leader != nil {
+	if leader != nil && o.Debounce != "" {
+		leader = st.names.leaderOf(r) // it may have been the one replaced
+	}
+	if leader != nil {
+		st.setExpiry(r, o.MaxWait)
 		if err := st.join(r, leader); err != nil {
 			return nil, st.refuse(&r.task, o, err)
 		}
-		return wake, nil
+		return r.await(), nil
 	}
 
 	st.sched.Add(&r.place, o.Key)
 	st.names.add(r)
+	if st.claims.member == nil && !r.plain && r.task.Flags&Alternating == 0 && r.task.Index == 0 && st.sched.Pass(&r.place) {
+		r.accepted = true
+		st.track(r)
+		st.emit(r, Queued, nil)
+		st.launch(r)
+		return nil, nil
+	}
+	wake = r.await()
+	st.setExpiry(r, o.MaxWait)
 	st.track(r)
 	if s := r.task.scope(); r.task.Flags&Alternating != 0 && o.Delay == 0 {
 		s.follow(r)
@@ -202,6 +217,13 @@ func (st *state) enqueue(r *record, o *Options, room, keyRoom bool) (wake chan e
 	}
 	st.queued = append(st.queued, r)
 	return wake, err
+}
+
+func (st *state) setExpiry(r *record, maxWait time.Duration) {
+	if maxWait > 0 {
+		r.since = st.now()
+		r.own().expiry.Order = int64(rule.After(r.since, maxWait))
+	}
 }
 
 // track notes a task that may wait, under its Job and its MaxWait.

@@ -28,9 +28,10 @@ type Task struct {
 	Group *Group
 	// Index, if above 0, makes the task stand for one more with each lower index.
 	// Those take no room in the queue. It needs a Group, and no options.
-	Index int
-	Flags Flags
-	depth int16 // see sched.Nesting
+	Index   int
+	Flags   Flags
+	depth   int16         // see sched.Nesting
+	timeout time.Duration // of each attempt, or 0
 }
 
 // Flags say how a task was submitted.
@@ -67,13 +68,41 @@ type Options struct {
 	MaxWait time.Duration // 0 for no bound
 	NoWait  bool
 	Retry   Retry
-	Costs   []rule.Cost
+	Costs   Costs
 	OnDrop  func(error)
 }
 
 // onlyForWaiting reports whether a task that starts at once could do without o.
-func (o *Options) onlyForWaiting() bool {
-	return (o.NoWait || o.MaxWait > 0) && o.Weight == 1 && o.Costs == nil && o.Timeout == 0 && o.Ordering == Ordering{} && o.Retry == Defaults.Retry
+func (o *Options) onlyForWaiting() bool { return o.Timeout == 0 && o.likeOthers() }
+
+// onlyForRunning reports whether o has at most a Timeout, which a plain task may have.
+func (o *Options) onlyForRunning() bool {
+	return o.likeOthers() && !o.NoWait && o.MaxWait == 0 && o.OnDrop == nil
+}
+
+// likeOthers reports whether the scheduler treats a task with o as it does a plain one.
+func (o *Options) likeOthers() bool {
+	return len(o.Key)+len(o.Unique)+len(o.Debounce)+len(o.Costs.first.name) == 0 && o.Priority == 0 && o.Delay == 0 && o.Weight == 1 && o.Retry == Defaults.Retry
+}
+
+// Costs are what a task reserves of each budget. A copy may be changed by itself.
+type Costs struct {
+	first  cost // most have no other, and so allocate nothing
+	others []cost
+}
+
+type cost struct {
+	name  string
+	units int
+}
+
+// Set replaces the cost of that name.
+func (cs *Costs) Set(name string, units int) {
+	if cs.first.name == "" || cs.first.name == name {
+		cs.first = cost{name, units}
+		return
+	}
+	cs.others = append(slices.DeleteFunc(slices.Clone(cs.others), func(c cost) bool { return c.name == name }), cost{name, units})
 }
 
 // Ordering holds the options that can make a task start out of turn.
@@ -94,11 +123,10 @@ var Defaults = Options{Weight: 1, Retry: Retry{Backoff: rule.Backoff{First: 100 
 
 // A record is the state of a task that has options or has to wait.
 type record struct {
-	task    Task
-	place   sched.Task[record]
-	timeout time.Duration
-	since   rule.Time         // when it was last left waiting
-	ahead   *batch.Queue[Job] // the jobs ahead of its own, unless they are indexes
+	task  Task
+	place sched.Task[record]
+	since rule.Time         // when it was last left waiting
+	ahead *batch.Queue[Job] // the jobs ahead of its own, unless they are indexes
 
 	listing  queue.Link[record] // in the backlog, among a leader's joiners, or spent
 	watch    *watch
@@ -158,15 +186,18 @@ func newRecord(t *Task, o *Options) *record {
 		r.place.Init(r, 1, 0, t.depth)
 		return r
 	}
-	r.timeout, r.noWait = o.Timeout, o.NoWait
+	r.noWait = o.NoWait
 	r.place.Init(r, o.Weight, o.Priority, t.depth)
-	if o.Costs != nil {
-		r.place.SetCosts(slices.Clone(o.Costs))
+	if first := &o.Costs.first; first.name != "" {
+		r.place.AddCost(first.name, first.units)
+		for _, c := range o.Costs.others {
+			r.place.AddCost(c.name, c.units)
+		}
 	}
 	if o.Retry != common.retry || o.OnDrop != nil || o.Unique != "" || o.Debounce != "" {
 		x := r.own()
 		x.retry, x.onDrop = o.Retry, o.OnDrop
-		x.name.key, x.name.unique, x.name.debounce = o.Key, o.Unique, o.Debounce
+		x.name.set(&o.Ordering)
 	}
 	return r
 }
@@ -177,6 +208,7 @@ func (r *record) recycle() {
 		*r.rare = rare{}
 		rares.Put(r.rare)
 	}
+	r.place.Recycle()
 	*r = record{}
 	records.Put(r)
 }

@@ -185,6 +185,7 @@ func (target *Target) promote(st *state, rs *rights) {
 func (target *Target) records(st *state) (records []*record) {
 	switch s := target.Scope; {
 	case s != nil: // the members that wait all have the scope's context, and so one watch
+		st.brief.prolong(st, rule.Never)
 		if w := st.watches.byDone.Get(s.Done()); w != nil {
 			for r := range w.tasks.All {
 				if r.task.scope() == s {

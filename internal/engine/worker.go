@@ -1,6 +1,10 @@
 package engine
 
-import "github.com/atmost/atmost/internal/queue"
+import (
+	"runtime"
+
+	"github.com/atmost/atmost/internal/queue"
+)
 
 // workers are the goroutines that run jobs. They exist only while there is work.
 type workers struct {
@@ -18,9 +22,9 @@ type granted struct {
 
 // pick gives w the oldest granted task.
 func (ws *workers) pick(w *runner) {
-	g := ws.granted.Pop()
-	w.task = g.task
-	w.take(g.record)
+	g := ws.granted.First()
+	w.take(&g.task, g.record)
+	ws.granted.Drop()
 }
 
 // lag reports whether plain tasks like t start faster than workers pick them up,
@@ -62,7 +66,10 @@ func (st *state) hasWork() bool {
 // work runs tasks until there are none.
 func (e *Engine) work() {
 	e.mu.Lock()
-	e.state.workers.starting = false
+	if e.state.workers.starting = false; !e.state.hasWork() {
+		e.unlockLast()
+		return
+	}
 	w := e.state.workers.runner(e)
 	running.With(w, w.serve)
 }
@@ -120,4 +127,14 @@ func (w *runner) serve() {
 	}
 	st.workers.recycle(w)
 	e.unlockLast()
+}
+
+// GiveWay lets a worker that is on its way run first. A caller that is about to
+// block may then find that it need not, which costs much less.
+func (e *Engine) GiveWay() {
+	e.mu.Lock()
+	starting := e.state.workers.starting
+	if e.mu.Unlock(); starting {
+		runtime.Gosched()
+	}
 }

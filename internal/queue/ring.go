@@ -12,12 +12,15 @@ const smallestRing = 16
 func (r *Ring[T]) Len() int { return r.len }
 
 // Push adds v at the back.
-func (r *Ring[T]) Push(v T) {
+func (r *Ring[T]) Push(v T) { *r.Add() = v }
+
+// Add adds a zero value at the back, and returns it.
+func (r *Ring[T]) Add() *T {
 	if r.len == len(r.buf) {
 		r.resize(max(smallestRing, 2*r.len))
 	}
 	r.len++
-	*r.Last() = v
+	return r.Last()
 }
 
 // First returns the oldest value. The ring must not be empty.
@@ -37,8 +40,14 @@ func (r *Ring[T]) At(i int) *T {
 
 // Pop removes and returns the oldest value. The ring must not be empty.
 func (r *Ring[T]) Pop() T {
+	v := *r.First()
+	r.Drop()
+	return v
+}
+
+// Drop is Pop without the copy.
+func (r *Ring[T]) Drop() {
 	var zero T
-	v := r.buf[r.head]
 	r.buf[r.head] = zero
 	r.len--
 	if r.head++; r.head == len(r.buf) {
@@ -47,7 +56,6 @@ func (r *Ring[T]) Pop() T {
 	if len(r.buf) > keptSize && r.len < len(r.buf)/16 {
 		r.resize(max(keptSize, 2*r.len))
 	}
-	return v
 }
 
 func (r *Ring[T]) resize(size int) {

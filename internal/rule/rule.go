@@ -49,7 +49,7 @@ type Capper interface{ Cap() int }
 // An Attempt is one try at a task, as a rule sees it.
 type Attempt struct {
 	Weight int
-	Load   Load
+	Load   Load // zero on a limiter that has only windows
 	Costs  *Costs
 
 	// History is where a key's rules remember the task. It is nil before the

@@ -24,6 +24,7 @@ type Cost struct {
 	Reserved int // by each attempt
 	Charged  int // to the latest
 	payments []Payment
+	first    [1]Payment // room for the usual payments
 }
 
 // A Payment says where the units From up to To of an attempt were charged, so that
@@ -37,6 +38,9 @@ type Payment struct {
 
 // Pay records p, once for all the windows of an era.
 func (c *Cost) Pay(p Payment) {
+	if c.payments == nil {
+		c.payments = c.first[:0]
+	}
 	if n := len(c.payments); p.From < p.To && (n == 0 || c.payments[n-1] != p) {
 		c.payments = append(c.payments, p)
 	}
@@ -61,8 +65,8 @@ type Costs struct {
 
 // Find returns the cost of that name, or nil.
 func (c *Costs) Find(name string) *Cost {
-	if c != nil {
-		if i := slices.IndexFunc(c.List, func(c Cost) bool { return c.Name == name }); i >= 0 {
+	for i := 0; c != nil && i < len(c.List); i++ {
+		if c.List[i].Name == name {
 			return &c.List[i]
 		}
 	}

@@ -19,7 +19,7 @@ func (s *Scheduler[T]) Park(t *Task[T]) {
 
 // Rival returns the task that has come to outrank the Admitted t, or nil, and
 // whether it needs just what t does, so that they can Swap.
-func (s *Scheduler[T]) Rival(t *Task[T]) (rival *Task[T], alike bool) {
+func (t *Task[T]) Rival() (rival *Task[T], alike bool) {
 	if u := t.key.laneOf(t).queue.First(); u != nil && !t.resuming && u.nesting == t.counted && u.entry.Before(t.entry.Rank) {
 		return u, u.Weight == t.Weight && u.Costs().Equal(t.Costs())
 	}
@@ -36,12 +36,4 @@ func (s *Scheduler[T]) Swap(t, rival *Task[T]) {
 	}
 	s.push(t)
 	s.review(t.key)
-}
-
-// ClearPause ends the pause of a key, because it has been ended in the store.
-func (s *Scheduler[T]) ClearPause(name string) {
-	if k := s.keys.find(name); k != nil {
-		k.pausedUntil = 0
-		s.review(k)
-	}
 }

@@ -2,6 +2,7 @@ package sched
 
 import (
 	"cmp"
+	"sync"
 
 	"github.com/atmost/atmost/internal/queue"
 	"github.com/atmost/atmost/internal/rule"
@@ -29,6 +30,7 @@ type key[T any] struct {
 	gaveUp      error // refuses new tasks while it is paused
 
 	name  string
+	node  queue.Node[key[T]]
 	idle  queue.Link[key[T]]
 	bound queue.Entry[key[T]] // by the time until which a window binds it
 }
@@ -99,12 +101,11 @@ func (k *key[T]) remembers(now rule.Time) bool {
 // keys is the table of keys.
 type keys[T any] struct {
 	unnamed  key[T]
-	named    queue.Map[string, *key[T]]
+	named    queue.Table[key[T]]
 	idle     queue.List[key[T]]     // without tasks but remembered, least recently used first
 	bound    queue.Priority[key[T]] // without tasks, and not to be forgotten while a window binds
 	policy   Policy
-	rated    bool // some key has or had a window
-	spare    *key[T]
+	rated    bool               // some key has or had a window
 	horizon  rule.Time          // the end of the latest pause
 	newRules func() []rule.Rule // nil if keys have none
 }
@@ -117,19 +118,30 @@ func (ks *keys[T]) find(name string) *key[T] {
 	if name == "" {
 		return &ks.unnamed
 	}
-	return ks.named.Get(name)
+	return ks.lookUp(name, queue.Hash(name))
 }
+
+func (ks *keys[T]) lookUp(name string, hash uint64) *key[T] {
+	return ks.named.Find(hash, func(k *key[T]) bool { return k.name == name })
+}
+
+// spareKeys are zero keys.
+var spareKeys sync.Pool
 
 // use returns the key of that name, making it if need be. The caller must give
 // it a task, or retire it.
 func (ks *keys[T]) use(name string) *key[T] {
-	k := ks.find(name)
+	if name == "" {
+		return &ks.unnamed
+	}
+	hash := queue.Hash(name)
+	k := ks.lookUp(name, hash)
 	if k == nil {
-		if k, ks.spare = ks.spare, nil; k == nil {
+		if k, _ = spareKeys.Get().(*key[T]); k == nil {
 			k = new(key[T])
 		}
-		k.name = name
-		ks.named.Put(name, k)
+		k.name, k.node.Hash = name, hash
+		ks.named.Add(&k.node, k)
 		if ks.newRules != nil {
 			k.rules = ks.newRules()
 		}
@@ -196,9 +208,9 @@ func (ks *keys[T]) retire(k *key[T], now rule.Time) {
 }
 
 func (ks *keys[T]) delete(k *key[T]) {
-	ks.named.Delete(k.name)
+	ks.named.Remove(&k.node)
 	*k = key[T]{}
-	ks.spare = k
+	spareKeys.Put(k)
 }
 
 // ceiling returns the most slots that k may use, given the limiter's.

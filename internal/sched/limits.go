@@ -74,7 +74,7 @@ func (s *Scheduler[T]) SetLimits(name string, l *KeyLimits) {
 	switch {
 	case name == "":
 		p.rates = l.Rates
-		s.rules = rule.WithRates(s.rules, p.enforced(l.Rates))
+		s.rules.windows = rule.WithRates(s.rules.windows, p.enforced(l.Rates))
 		return
 	case l == nil:
 		p.byKey.Delete(name)
@@ -95,20 +95,16 @@ func (s *Scheduler[T]) SetLimits(name string, l *KeyLimits) {
 // Spend sets what the running attempt of t has used of the named budgets. It
 // returns the change. It needs the time.
 func (s *Scheduler[T]) Spend(t *Task[T], name string, units int) int {
-	x := t.own()
-	if x.costs == nil {
-		x.costs = new(rule.Costs)
+	if t.Costs().Find(name) == nil {
+		t.AddCost(name, 0)
 	}
-	if x.costs.Find(name) == nil {
-		x.costs.List = append(x.costs.List, rule.Cost{Name: name})
-	}
-	cost := x.costs.Find(name)
+	cost := t.Costs().Find(name)
 	change := units - cost.Charged
 	if cost.Charged = units; s.keys.policy.external {
 		return change
 	}
 	refunds := cost.Refund()
-	for _, rules := range [][]rule.Rule{s.rules, t.key.rules} {
+	for _, rules := range [][]rule.Rule{s.rules.windows, t.key.rules} {
 		for w := range rule.Windows(rules) {
 			if w.Name == name {
 				w.Charge(s.now, cost, units-change)

@@ -7,7 +7,7 @@ package sched
 // unruled reports whether nothing but the limit and those before it can hold a
 // plain job back. No shortcut is taken otherwise.
 func (s *Scheduler[T]) unruled() bool {
-	return len(s.rules) == 0 && !s.paused && s.keys.unnamed.pausedUntil <= s.now && s.slots.levels.top.lent == 0
+	return len(s.rules.windows) == 0 && !s.paused && s.keys.unnamed.pausedUntil <= s.now && s.slots.levels.top.lent == 0
 }
 
 // StartsPlain reports whether a plain job of depth 0 may start without being queued.

@@ -4,6 +4,17 @@ import "github.com/atmost/atmost/internal/rule"
 
 // This file is where the scheduler asks the rules.
 
+// A rulebook has the limiter's own rules, and puts questions to those and a key's.
+type rulebook[T any] struct {
+	windows []rule.Rule
+	hold    rule.Hold // of those, when Next last found nothing
+	load    *slots[T] // nil unless keys have other rules than windows, which alone ask for it
+
+	// Lent to the rules, so that asking them allocates nothing.
+	attempt rule.Attempt
+	outcome rule.Outcome
+}
+
 // keyHold says why t's key does not let it start, and whether that is only for
 // the tasks that are using its slots.
 func (s *Scheduler[T]) keyHold(t *Task[T]) (h rule.Hold, busy bool) {
@@ -23,7 +34,9 @@ func (s *Scheduler[T]) keyHold(t *Task[T]) (h rule.Hold, busy bool) {
 	case t.resuming:
 		return h, false
 	case len(k.rules) > 0:
-		h = check(s.now, k.rules, s.attemptOf(t, k))
+		a := s.rules.attemptOf(t, k)
+		a.Load.Queued = max(a.Load.Queued, 1) // t may be about to Pass
+		h = check(s.now, k.rules, a)
 	}
 	if k.pausedUntil > max(s.now, h.Until) {
 		h = rule.Hold{Reason: rule.ByThrottle, Until: k.pausedUntil}
@@ -32,17 +45,28 @@ func (s *Scheduler[T]) keyHold(t *Task[T]) (h rule.Hold, busy bool) {
 }
 
 // attemptOf describes t, or a plain job if that is nil, which has no slots of k.
-func (s *Scheduler[T]) attemptOf(t *Task[T], k *key[T]) *rule.Attempt {
-	a := &s.attempt
-	*a = rule.Attempt{Weight: 1, Load: rule.Load{Used: k.used, Ceiling: k.ceiling(s.slots.limit), Running: k.running, Tasks: k.tasks}}
-	a.Load.Crowded = s.slots.used-k.used > s.slots.limit/2
-	for l := range k.lanes {
-		a.Load.Queued += l.queue.Len()
-	}
+func (b *rulebook[T]) attemptOf(t *Task[T], k *key[T]) *rule.Attempt {
+	a := &b.attempt
+	a.Weight, a.History, a.Costs = 1, nil, nil
 	if t != nil {
 		a.Weight, a.History, a.Costs = t.Weight, t.history, t.Costs()
 	}
+	if b.load != nil {
+		a.Load = k.load(b.load)
+	}
 	return a
+}
+
+func (k *key[T]) load(all *slots[T]) rule.Load {
+	l := rule.Load{Used: k.used, Ceiling: k.ceiling(all.limit), Running: k.running, Queued: k.top.queue.Len(), Tasks: k.tasks}
+	l.Crowded = all.used-k.used > all.limit/2
+	if k.resuming != nil {
+		l.Queued += k.resuming.queue.Len()
+	}
+	for _, lane := range k.nested {
+		l.Queued += lane.queue.Len()
+	}
+	return l
 }
 
 // check returns the hold that lasts longest.
@@ -61,18 +85,36 @@ func take(now rule.Time, rules []rule.Rule, a *rule.Attempt) {
 	}
 }
 
-func (s *Scheduler[T]) report(t *Task[T], k *key[T], o *rule.Outcome) rule.Verdict {
-	a, v := s.attemptOf(t, k), o.Verdict()
-	if s.outcome = *o; o.Kind == rule.Refused {
-		rule.Excuse(k.rules, a, &s.outcome, &v)
+// take has the rules count an attempt of t.
+func (b *rulebook[T]) take(now rule.Time, t *Task[T]) {
+	if costs := t.Costs(); costs != nil {
+		costs.TakenAt = now
+		for i := range costs.List {
+			costs.List[i].Charged = costs.List[i].Reserved
+		}
 	}
-	for _, r := range s.rules {
-		v = r.Report(s.now, a, &s.outcome, v)
+	if k := t.key; len(b.windows)+len(k.rules) > 0 {
+		if b.load != nil {
+			t.remember()
+		}
+		a := b.attemptOf(t, k)
+		take(now, b.windows, a)
+		take(now, k.rules, a)
+	}
+}
+
+func (b *rulebook[T]) report(now rule.Time, t *Task[T], k *key[T], o *rule.Outcome) rule.Verdict {
+	a, v := b.attemptOf(t, k), o.Verdict()
+	if b.outcome = *o; o.Kind == rule.Refused {
+		rule.Excuse(k.rules, a, &b.outcome, &v)
+	}
+	for _, r := range b.windows {
+		v = r.Report(now, a, &b.outcome, v)
 	}
 	for _, r := range k.rules {
-		v = r.Report(s.now, a, &s.outcome, v)
+		v = r.Report(now, a, &b.outcome, v)
 	}
-	s.outcome = rule.Outcome{}
+	b.outcome = rule.Outcome{}
 	return v
 }
 
@@ -82,7 +124,7 @@ func (s *Scheduler[T]) Hear(t *Task[T], l rule.Level) bool {
 	if t.history == nil || t.history.Flight.Serial == 0 {
 		return false
 	}
-	t.key.rules = rule.WithLevel(t.key.rules, s.attemptOf(t, t.key), l)
+	t.key.rules = rule.WithLevel(t.key.rules, s.rules.attemptOf(t, t.key), l)
 	s.review(t.key)
 	return true
 }

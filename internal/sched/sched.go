@@ -23,11 +23,8 @@ type Scheduler[T any] struct {
 	tasks  int // between Add and Forget
 	paused bool
 
-	rules   []rule.Rule
-	hold    rule.Hold    // of rules, when Next last found nothing
-	attempt rule.Attempt // lent to the rules, so that asking them allocates nothing
-	outcome rule.Outcome // likewise
-	now     rule.Time
+	rules rulebook[T]
+	now   rule.Time
 
 	keys keys[T]
 }
@@ -39,13 +36,12 @@ type Limits struct {
 	Rates, KeyRates []rule.Rate
 	External        bool // a shared store enforces the rates
 	Aging           time.Duration
-	Rules           []rule.Rule
 	KeyRules        func() []rule.Rule // makes the rules of each key; may be nil
 }
 
 // Init readies the zero Scheduler.
 func (s *Scheduler[T]) Init(l Limits) {
-	s.slots.limit, s.slots.levels.aging.step, s.rules = l.Slots, l.Aging, l.Rules
+	s.slots.limit, s.slots.levels.aging.step = l.Slots, l.Aging
 	p := &s.keys.policy
 	p.perKey, p.keyed, p.external = KeyLimits{l.PerKey, l.KeyRates}, l.PerKey > 0, l.External
 	s.keys.rated = len(p.enforced(l.KeyRates)) > 0
@@ -53,6 +49,7 @@ func (s *Scheduler[T]) Init(l Limits) {
 		s.SetLimits("", &KeyLimits{Rates: l.Rates})
 	}
 	if s.keys.newRules = l.KeyRules; l.KeyRules != nil {
+		s.rules.load = &s.slots
 		s.keys.unnamed.rules = l.KeyRules()
 	}
 }
@@ -61,8 +58,8 @@ func (s *Scheduler[T]) Init(l Limits) {
 // pause, and before every call while NeedsTime.
 func (s *Scheduler[T]) SetTime(now rule.Time) {
 	s.now = now
-	if len(s.rules) > 0 && len(s.keys.policy.rates) == 0 {
-		s.rules = rule.Prune(s.rules, now) // or the limiter would never be plain again
+	if len(s.rules.windows) > 0 && len(s.keys.policy.rates) == 0 {
+		s.rules.windows = rule.Prune(s.rules.windows, now) // or the limiter would never be plain again
 	}
 	if s.keys.bound.Len() > 0 {
 		s.keys.expire(now)
@@ -71,7 +68,7 @@ func (s *Scheduler[T]) SetTime(now rule.Time) {
 
 // NeedsTime reports whether any decision may depend on the time.
 func (s *Scheduler[T]) NeedsTime() bool {
-	return len(s.rules) > 0 || s.keys.newRules != nil || s.keys.rated || s.slots.levels.aging.step > 0 || s.now < s.keys.horizon
+	return len(s.rules.windows) > 0 || s.keys.newRules != nil || s.keys.rated || s.slots.levels.aging.step > 0 || s.now < s.keys.horizon
 }
 
 // SetLimit changes the number of slots.
@@ -80,10 +77,12 @@ func (s *Scheduler[T]) SetLimit(n int) { s.slots.limit = n }
 // SetPaused stops or allows the start of new attempts.
 func (s *Scheduler[T]) SetPaused(paused bool) { s.paused = paused }
 
-// PauseKey keeps a key from starting anything before the given time.
+// PauseKey keeps a key from starting anything before the given time. 0 ends its pause.
 func (s *Scheduler[T]) PauseKey(name string, until rule.Time) {
 	k := s.keys.use(name)
-	s.keys.pause(k, s.now, until)
+	if s.keys.pause(k, s.now, until); until == 0 {
+		k.pausedUntil = 0
+	}
 	s.review(k)
 	if k.tasks == 0 {
 		s.keys.retire(k, s.now)
@@ -197,7 +196,7 @@ func (s *Scheduler[T]) leave(t *Task[T]) {
 		t.entry.Leave()
 	case Admitted:
 		if s.slots.unadmit(t); !t.resuming {
-			s.report(t, t.key, &rule.Outcome{Kind: rule.Unused})
+			s.rules.report(s.now, t, t.key, &rule.Outcome{Kind: rule.Unused})
 		}
 	}
 }
@@ -205,7 +204,7 @@ func (s *Scheduler[T]) leave(t *Task[T]) {
 // Next returns the task whose next job may start now, or nil. It takes
 // nothing, so the caller may still remove the task.
 func (s *Scheduler[T]) Next() *Task[T] {
-	s.hold = rule.Hold{}
+	s.rules.hold = rule.Hold{}
 	if !s.Free() {
 		return nil
 	}
@@ -214,19 +213,43 @@ func (s *Scheduler[T]) Next() *Task[T] {
 	}
 	// The first task blocks those behind it, or light tasks would starve a heavy
 	// one. One that resumes may be heavier than a lowered limit.
-	t := s.slots.levels.first(s.slots.limit)
+	if t := s.slots.levels.first(s.slots.limit); t != nil && s.allows(t) {
+		return t
+	}
+	return nil
+}
+
+// allows reports whether the limiter as a whole lets t have its slots.
+func (s *Scheduler[T]) allows(t *Task[T]) bool {
 	switch {
-	case t == nil, t.Weight > s.slots.limit-s.slots.used && s.slots.used > 0:
-		return nil
+	case t.Weight > s.slots.limit-s.slots.used && s.slots.used > 0:
+		return false
 	case t.resuming:
 	case s.paused:
-		return nil
-	case len(s.rules) > 0:
-		if s.hold = check(s.now, s.rules, s.attemptOf(t, t.key)); s.hold.Reason != rule.NotHeld {
-			return nil
-		}
+		return false
+	case len(s.rules.windows) > 0:
+		s.rules.hold = check(s.now, s.rules.windows, s.rules.attemptOf(t, t.key))
+		return s.rules.hold.Reason == rule.NotHeld
 	}
-	return t
+	return true
+}
+
+// Pass is Enqueue, Next and Admit for a task that finds nobody to wait behind and
+// nothing to wait for. Otherwise it does nothing, and reports false.
+func (s *Scheduler[T]) Pass(t *Task[T]) bool {
+	k, ls := t.key, &s.slots.levels
+	if s.Contended() || k.waiting > 0 || k.resuming != nil && k.resuming.queue.Len() > 0 || ls.top.lent > 0 || ls.aging.step > 0 || t.timer != nil || t.nesting != (Nesting{}) {
+		return false
+	}
+	if h, _ := s.keyHold(t); h.Reason != rule.NotHeld || !s.allows(t) {
+		return false
+	}
+	k.waiting++
+	k.top.order++
+	t.entry.Order = k.top.order
+	s.rules.take(s.now, t)
+	s.slots.admit(t)
+	return true
 }
 
 // Admit gives slots to the task that Next returned, and ends its lane's turn.
@@ -241,8 +264,8 @@ func (s *Scheduler[T]) Admit(t *Task[T]) {
 		}
 	}
 	if t.ahead > 0 {
-		if len(s.rules) > 0 {
-			take(s.now, s.rules, s.attemptOf(nil, k))
+		if len(s.rules.windows) > 0 {
+			take(s.now, s.rules.windows, s.rules.attemptOf(nil, k))
 		}
 		t.Skip(1)
 		s.CountPlain(t.nesting.Depth, 1)
@@ -251,19 +274,8 @@ func (s *Scheduler[T]) Admit(t *Task[T]) {
 		}
 	} else {
 		t.entry.Leave()
-		if costs := t.Costs(); costs != nil && !t.resuming {
-			costs.TakenAt = s.now
-			for i := range costs.List {
-				costs.List[i].Charged = costs.List[i].Reserved
-			}
-		}
-		if !t.resuming && len(s.rules)+len(k.rules) > 0 {
-			if s.keys.newRules != nil {
-				t.remember()
-			}
-			a := s.attemptOf(t, k)
-			take(s.now, s.rules, a)
-			take(s.now, k.rules, a)
+		if !t.resuming {
+			s.rules.take(s.now, t)
 		}
 		s.slots.admit(t)
 	}
@@ -289,6 +301,18 @@ func (s *Scheduler[T]) Start(t *Task[T]) {
 	}
 }
 
+// Release is Report for an attempt that has succeeded, if no rule needs to hear of
+// that. Otherwise it does nothing, and reports false.
+func (s *Scheduler[T]) Release(t *Task[T]) bool {
+	if s.keys.newRules != nil { // windows have already counted it
+		return false
+	}
+	s.slots.release(t)
+	t.state = Outside
+	s.review(t.key)
+	return true
+}
+
 // Report tells the rules about the attempt of t. Unless the outcome is Announced,
 // it also ends the attempt and frees its slots. t is nil for a plain job, whose
 // slot is freed with CountPlain.
@@ -302,8 +326,8 @@ func (s *Scheduler[T]) Report(t *Task[T], o *rule.Outcome) rule.Verdict {
 		t.state = Outside
 	}
 	v := o.Verdict()
-	if len(s.rules)+len(k.rules) > 0 {
-		v = s.report(t, k, o)
+	if len(s.rules.windows)+len(k.rules) > 0 {
+		v = s.rules.report(s.now, t, k, o)
 	}
 	if ends && v.KeepPlace {
 		t.placing = samePlace
@@ -367,9 +391,9 @@ func (s *Scheduler[T]) Wake(due func(*Task[T])) {
 // WakeAt returns when Wake is next needed, as of the latest Next, or 0.
 func (s *Scheduler[T]) WakeAt() rule.Time {
 	if !s.Contended() {
-		s.hold = rule.Hold{}
+		s.rules.hold = rule.Hold{}
 	}
-	return rule.Earliest(s.hold.Until, s.slots.levels.wakeAt())
+	return rule.Earliest(s.rules.hold.Until, s.slots.levels.wakeAt())
 }
 
 // review puts k's lanes where they now belong. It must follow every change to k.

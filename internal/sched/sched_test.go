@@ -70,22 +70,14 @@ func (officeHours) Report(_ rule.Time, _ *rule.Attempt, _ *rule.Outcome, v rule.
 	return v
 }
 
-func TestANewRuleHoldsTheLimiterOrAKey(t *testing.T) {
-	hours := []rule.Rule{officeHours{9 * time.Hour}}
-	for name, limits := range map[string]Limits{
-		"limiter": {Slots: 2, Rules: hours},
-		"key":     {Slots: 2, KeyRules: func() []rule.Rule { return hours }},
-	} {
-		t.Run(name, func(t *testing.T) {
-			r := newRig(limits)
-			j := r.add("early", "a", 0)
-			r.starts(t, 1)
-			if why, at := r.Why(&j.place).Reason, r.WakeAt(); why != rule.ByRate || at != 9*time.Hour {
-				t.Errorf("held for reason %d until %v", why, at)
-			}
-			r.starts(t, 9*time.Hour, "early")
-		})
+func TestANewRuleHoldsAKey(t *testing.T) {
+	r := newRig(Limits{Slots: 2, KeyRules: func() []rule.Rule { return []rule.Rule{officeHours{9 * time.Hour}} }})
+	j := r.add("early", "a", 0)
+	r.starts(t, 1)
+	if why, at := r.Why(&j.place).Reason, r.WakeAt(); why != rule.ByRate || at != 9*time.Hour {
+		t.Errorf("held for reason %d until %v", why, at)
 	}
+	r.starts(t, 9*time.Hour, "early")
 }
 
 func TestRatesDelaysAndPausesFollowTheTimeThatIsTold(t *testing.T) {

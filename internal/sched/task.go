@@ -1,6 +1,8 @@
 package sched
 
 import (
+	"sync"
+
 	"github.com/atmost/atmost/internal/queue"
 	"github.com/atmost/atmost/internal/rule"
 )
@@ -32,27 +34,44 @@ type Task[T any] struct {
 
 // extra is what a Task needs only for budgets and aging.
 type extra struct {
-	costs    *rule.Costs
+	costs    rule.Costs
+	first    [1]rule.Cost // room for the usual list
 	queuedAt rule.Time
 }
 
 func (t *Task[T]) own() *extra {
 	if t.extra == nil {
-		t.extra = new(extra)
+		t.extra = extras.Get().(*extra)
 	}
 	return t.extra
 }
 
-// Costs returns t's, which may be nil.
-func (t *Task[T]) Costs() *rule.Costs {
-	if t.extra == nil {
-		return nil
+var extras = sync.Pool{New: func() any { return new(extra) }}
+
+// Recycle is for a Task that is about to be cleared.
+func (t *Task[T]) Recycle() {
+	if t.extra != nil {
+		*t.extra = extra{}
+		extras.Put(t.extra)
 	}
-	return t.extra.costs
 }
 
-// SetCosts must come before Add.
-func (t *Task[T]) SetCosts(list []rule.Cost) { t.own().costs = &rule.Costs{List: list} }
+// Costs returns t's, which may be nil.
+func (t *Task[T]) Costs() *rule.Costs {
+	if t.extra == nil || t.extra.costs.List == nil {
+		return nil
+	}
+	return &t.extra.costs
+}
+
+// AddCost must come before Add, or else reserve nothing.
+func (t *Task[T]) AddCost(name string, reserved int) {
+	x := t.own()
+	if x.costs.List == nil {
+		x.costs.List = x.first[:0]
+	}
+	x.costs.List = append(x.costs.List, rule.Cost{Name: name, Reserved: reserved})
+}
 
 // A Nesting says how deep a task lies below those that wait for it.
 type Nesting struct {

@@ -47,7 +47,7 @@ func (s *Scheduler[T]) Why(t *Task[T]) rule.Hold {
 		h.Reason = cmp.Or(h.Reason, rule.ByKey)
 		return h
 	}
-	return cmp.Or(s.hold, rule.Hold{Reason: rule.ByLimit})
+	return cmp.Or(s.rules.hold, rule.Hold{Reason: rule.ByLimit})
 }
 
 // WhyAll says why the task that is nearest to starting does not, given how many
@@ -103,7 +103,7 @@ func (s *Scheduler[T]) Keys(yield func(KeyState) bool) {
 		return yield(state)
 	}
 	if visit(&s.keys.unnamed) {
-		s.keys.named.Values(visit)
+		s.keys.named.All(visit)
 	}
 }
 

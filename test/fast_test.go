@@ -1,0 +1,162 @@
+package atmost_test
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/atmost/atmost"
+)
+
+// hurry makes l's queue, whose limit is 1, move so fast that waits count as brief.
+func hurry(t *testing.T, l *atmost.Limiter) {
+	t.Helper()
+	for range 200 {
+		slot := hold(t, l)
+		waiter := async(func() error { return l.Do(bg, succeed) })
+		time.Sleep(time.Microsecond)
+		slot.Release()
+		must(t, <-waiter)
+	}
+}
+
+func TestInAFastQueueACancelledTaskLeavesWithinAMillisecond(t *testing.T) {
+	eachEntry(t, func(t *testing.T, run entry) {
+		l := atmost.New(1)
+		hurry(t, l)
+		slot := hold(t, l)
+		ctx, cancel := context.WithCancel(bg)
+		ended := async(func() error {
+			return run(ctx, l, func(context.Context) error { t.Error("it ran"); return nil })
+		})
+		synctest.Wait()
+		began := time.Now()
+		cancel()
+		is(t, <-ended, context.Canceled)
+		if took := time.Since(began); took > time.Millisecond {
+			t.Errorf("it left after %v", took)
+		}
+		counts(t, l, 1, 0)
+		slot.Release()
+	})
+}
+
+func TestInAFastQueueACancelledTaskNeverRuns(t *testing.T) {
+	eachEntry(t, func(t *testing.T, run entry) {
+		l := atmost.New(1)
+		hurry(t, l)
+		slot := hold(t, l)
+		ctx, cancel := context.WithCancel(bg)
+		ended := async(func() error {
+			return run(ctx, l, func(context.Context) error { t.Error("it ran"); return nil })
+		})
+		synctest.Wait()
+		cancel()
+		slot.Release()
+		is(t, <-ended, context.Canceled)
+	})
+}
+
+func TestInAFastQueueACancelledTaskMakesRoomAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := atmost.New(1, atmost.MaxWaiting(1, atmost.Reject))
+		hurry(t, l)
+		slot := hold(t, l)
+		ctx, cancel := context.WithCancel(bg)
+		must(t, l.Go(ctx, nothing))
+		cancel()
+		must(t, l.Go(bg, nothing))
+		slot.Release()
+		must(t, l.Wait(bg))
+	})
+}
+
+func TestInAFastQueueATaskStillLendsItsSlot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := atmost.New(1)
+		hurry(t, l)
+		began := time.Now()
+		must(t, l.Do(bg, func(ctx context.Context) error { return l.Do(ctx, succeed) }))
+		equal(t, "the wait with the task's context", time.Since(began), 0)
+		must(t, l.Do(bg, func(context.Context) error { return l.Do(bg, succeed) }))
+		if took := time.Since(began); took > time.Millisecond {
+			t.Errorf("without it the wait took %v", took)
+		}
+	})
+}
+
+func TestEachOfManyTasksHasItsOwnTimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := atmost.New(3)
+		for i := range 3000 {
+			timeout := time.Duration(i/1000) * time.Second
+			must(t, l.Go(bg, func(ctx context.Context) {
+				deadline, ok := ctx.Deadline()
+				if ok != (timeout > 0) || ok && time.Until(deadline) != timeout || ctx.Err() != nil {
+					t.Errorf("task %d has %v left and the error %v", i, time.Until(deadline), ctx.Err())
+				}
+				time.Sleep(time.Millisecond)
+			}, atmost.Timeout(timeout)))
+		}
+		must(t, l.Wait(bg))
+	})
+}
+
+// Callers that never wait take their slots without the lock, while others look,
+// change the limit and wait for the limiter to be idle.
+func TestCallersThatSkipTheLockKeepTheLimitAndTheCounts(t *testing.T) {
+	const callers, calls, limit = 6, 3000, 4
+	l := atmost.New(limit)
+	var g gauge
+	var failed atomic.Int64
+	work := func(context.Context) error { g.add(1); g.add(-1); return nil }
+	var wg, watcher sync.WaitGroup
+	for range callers {
+		wg.Go(func() {
+			var stale atmost.Slot
+			for i := range calls {
+				switch {
+				case i%2 == 0:
+					slot := hold(t, l)
+					stale.Release()
+					_ = work(bg)
+					slot.Release()
+					stale = slot
+				case i%101 == 0:
+					failed.Add(1)
+					is(t, l.Do(bg, func(context.Context) error { return errors.ErrUnsupported }), errors.ErrUnsupported)
+				default:
+					must(t, l.Do(bg, work))
+				}
+			}
+		})
+	}
+	done := make(chan struct{})
+	watcher.Go(func() {
+		for i := 0; ; i++ {
+			select {
+			case <-done:
+				return
+			case <-time.After(200 * time.Microsecond):
+			}
+			if s := l.Stats(); s.Running > limit || s.Totals.Started != s.Totals.Succeeded+s.Totals.Failed+int64(s.Running) {
+				t.Errorf("the counts are %+v", s)
+			}
+			if l.SetLimit(limit - i%2); i%8 == 0 {
+				must(t, l.Wait(bg))
+			}
+		}
+	})
+	wg.Wait()
+	close(done)
+	watcher.Wait()
+	equal(t, "Running", l.Stats().Running, 0)
+	equal(t, "the totals", l.Stats().Totals, atmost.Totals{Started: callers * calls, Succeeded: callers*calls - failed.Load(), Failed: failed.Load()})
+	if peak := g.peak.Load(); peak > limit {
+		t.Errorf("%d ran at once", peak)
+	}
+}
