@@ -86,6 +86,7 @@ func (e *Engine) Init(c *Config) {
 		Slots: c.Rules.Slots, Rates: c.Rules.Rates, PerKey: c.PerKey.Slots, KeyRates: c.PerKey.Rates,
 		KeyRules: c.KeyRules, Aging: c.Aging, External: c.Store != nil,
 	})
+	spareKeys.Serve(&st.sched)
 	st.backlog.Bound, st.backlog.perKey = *cmp.Or(c.Rules.Bound, &defaultBound), c.PerKey.Bound
 	e.worker = e.work
 	st.watches.listener = e

@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/atmost/atmost/internal/batch"
@@ -166,20 +165,21 @@ var common = rare{retry: Defaults.Retry}
 // own must come before anything is written to r's rare part.
 func (r *record) own() *rare {
 	if r.rare == &common {
-		r.rare = rares.Get().(*rare)
+		r.rare = rares.Get()
 		r.rare.retry = common.retry
 	}
 	return r.rare
 }
 
 var (
-	records = sync.Pool{New: func() any { return new(record) }}
-	rares   = sync.Pool{New: func() any { return new(rare) }}
+	records   queue.Pool[record]
+	rares     queue.Pool[rare]
+	spareKeys sched.Spares[record]
 )
 
 // newRecord returns the record of t. o may be nil for none.
 func newRecord(t *Task, o *Options) *record {
-	r := records.Get().(*record)
+	r := records.Get()
 	r.task, r.rare = *t, &common
 	if o == nil {
 		r.plain = true
@@ -205,11 +205,9 @@ func newRecord(t *Task, o *Options) *record {
 // recycle must wait until the lock under which r ended has been released.
 func (r *record) recycle() {
 	if r.rare != &common {
-		*r.rare = rare{}
 		rares.Put(r.rare)
 	}
 	r.place.Recycle()
-	*r = record{}
 	records.Put(r)
 }
 

@@ -2,7 +2,6 @@ package sched
 
 import (
 	"cmp"
-	"sync"
 
 	"github.com/atmost/atmost/internal/queue"
 	"github.com/atmost/atmost/internal/rule"
@@ -104,11 +103,18 @@ type keys[T any] struct {
 	named    queue.Table[key[T]]
 	idle     queue.List[key[T]]     // without tasks but remembered, least recently used first
 	bound    queue.Priority[key[T]] // without tasks, and not to be forgotten while a window binds
+	spare    *queue.Pool[key[T]]
 	policy   Policy
 	rated    bool               // some key has or had a window
 	horizon  rule.Time          // the end of the latest pause
 	newRules func() []rule.Rule // nil if keys have none
 }
+
+// Spares are the unused keys of any number of schedulers.
+type Spares[T any] struct{ keys queue.Pool[key[T]] }
+
+// Serve has s take its keys from p.
+func (p *Spares[T]) Serve(s *Scheduler[T]) { s.keys.spare = &p.keys }
 
 // maxIdleKeys bounds the keys that are remembered without tasks.
 const maxIdleKeys = 10_000
@@ -125,9 +131,6 @@ func (ks *keys[T]) lookUp(name string, hash uint64) *key[T] {
 	return ks.named.Find(hash, func(k *key[T]) bool { return k.name == name })
 }
 
-// spareKeys are zero keys.
-var spareKeys sync.Pool
-
 // use returns the key of that name, making it if need be. The caller must give
 // it a task, or retire it.
 func (ks *keys[T]) use(name string) *key[T] {
@@ -137,9 +140,7 @@ func (ks *keys[T]) use(name string) *key[T] {
 	hash := queue.Hash(name)
 	k := ks.lookUp(name, hash)
 	if k == nil {
-		if k, _ = spareKeys.Get().(*key[T]); k == nil {
-			k = new(key[T])
-		}
+		k = ks.spare.Get()
 		k.name, k.node.Hash = name, hash
 		ks.named.Add(&k.node, k)
 		if ks.newRules != nil {
@@ -209,8 +210,7 @@ func (ks *keys[T]) retire(k *key[T], now rule.Time) {
 
 func (ks *keys[T]) delete(k *key[T]) {
 	ks.named.Remove(&k.node)
-	*k = key[T]{}
-	spareKeys.Put(k)
+	ks.spare.Put(k)
 }
 
 // ceiling returns the most slots that k may use, given the limiter's.

@@ -1,8 +1,6 @@
 package sched
 
 import (
-	"sync"
-
 	"github.com/atmost/atmost/internal/queue"
 	"github.com/atmost/atmost/internal/rule"
 )
@@ -41,17 +39,16 @@ type extra struct {
 
 func (t *Task[T]) own() *extra {
 	if t.extra == nil {
-		t.extra = extras.Get().(*extra)
+		t.extra = extras.Get()
 	}
 	return t.extra
 }
 
-var extras = sync.Pool{New: func() any { return new(extra) }}
+var extras queue.Pool[extra]
 
 // Recycle is for a Task that is about to be cleared.
 func (t *Task[T]) Recycle() {
 	if t.extra != nil {
-		*t.extra = extra{}
 		extras.Put(t.extra)
 	}
 }
