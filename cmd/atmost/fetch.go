@@ -30,7 +30,7 @@ of URLs, or holds JSON requests, one a line:
 OpenAI's batch lines are such requests, with --base-url. With --url the list
 needs no URLs: each is made from a table's columns, a JSON line's members or {}
 for a plain line, percent-encoded. With -X POST, PUT or PATCH the row is then
-the JSON body. A record carries its row as "row".
+the JSON body. A record carries its row as "row". See also "atmost help lists".
 
 With -o each body is saved as a file, and a broken download goes on from where it
 stopped, in this run or a later one. --out names the files by a column, or by

@@ -70,7 +70,7 @@ the moment one ends. It reads its list as a stream and can resume a job.`,
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see '%s --help')", err, cmd.CommandPath())
 	})
-	root.AddCommand(newFetchCommand(), newRunCommand(), newStatusCommand(), newManCommand())
+	root.AddCommand(newFetchCommand(), newRunCommand(), newStatusCommand(), newManCommand(), newListsTopic())
 	return root
 }
 

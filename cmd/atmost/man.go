@@ -36,6 +36,9 @@ func manPage(root *cobra.Command) string {
 	block(".SH DESCRIPTION", root.Long)
 	block(".SH EXAMPLES", root.Example)
 	for _, cmd := range root.Commands() {
+		if cmd.IsAdditionalHelpTopicCommand() {
+			block(".SH "+strings.ToUpper(cmd.Name()), cmd.Long)
+		}
 		if !cmd.IsAvailableCommand() {
 			continue
 		}

@@ -31,7 +31,7 @@ func FuzzLongJSONKeepsItsValue(f *testing.F) {
 	f.Fuzz(func(t *testing.T, s string) {
 		text := "[" + strings.Repeat(s+", ", 2*pieceSize/(len(s)+2)) + "0]"
 		l, err := ReadLong("b", &spool.Store{}, strings.NewReader(text), make([]byte, 4096))
-		defer l.Close()
+		t.Cleanup(l.Close)
 		var got strings.Builder
 		w := bufio.NewWriter(&got)
 		if err = errors.Join(err, l.AsJSON("j"), l.Write(w), w.Flush()); err != nil {

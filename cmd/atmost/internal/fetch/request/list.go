@@ -64,7 +64,7 @@ func (r *List) All(yield func(Entry, error) bool) {
 	if r.Template != nil {
 		r.reader, err = r.detectValues(readSample(in, r.Source, r.Template.shows))
 	} else {
-		r.reader, err = r.detectURLs(readSample(in, r.Source, showsURL))
+		r.reader, err = r.detectURLs(readSample(in, r.Source, r.showsAnyURL))
 	}
 	if err != nil {
 		yield(Entry{}, fmt.Errorf("%s: %w", r.Source.Name, err))
@@ -141,9 +141,17 @@ func readSample(in *input.Cursor, src *input.Source, enough func(text string) bo
 	return lines
 }
 
+func looseCells(text string) []string {
+	return strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(separators, r) })
+}
+
 func showsURL(text string) bool {
-	cells := strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(separators, r) })
-	return text[0] == '{' || strings.Contains(text, "://") || slices.ContainsFunc(cells, isURL) || slices.ContainsFunc(cells, isPath)
+	return text[0] == '{' || strings.Contains(text, "://") || slices.ContainsFunc(looseCells(text), isURL)
+}
+
+// showsAnyURL is showsURL for a list whose URLs may be relative.
+func (r *List) showsAnyURL(text string) bool {
+	return showsURL(text) || r.Base != Base{} && slices.ContainsFunc(looseCells(text), isPath)
 }
 
 func withoutComments(sample []input.Line) []input.Line {

@@ -15,6 +15,7 @@ import (
 // part: that of a host, a path's segment or a query.
 type Template struct {
 	pieces placeholder.Template
+	base   Base
 	shape  string // the text, with a mark for each placeholder
 	origin string // "" if rows have a say in it
 	bare   bool   // the host and port are one placeholder
@@ -24,7 +25,7 @@ const mark = "\x00"
 
 // ParseTemplate checks text, which may be relative to base.
 func ParseTemplate(text string, base Base) (*Template, error) {
-	t := &Template{pieces: placeholder.Parse(trim(text))}
+	t := &Template{pieces: placeholder.Parse(trim(text)), base: base}
 	if len(t.pieces) > 0 && isPath(t.pieces[0].Text) && base.prefix != "" {
 		// By way of marks, since a placeholder may hold a ? or a #.
 		holders := slices.DeleteFunc(slices.Clone(t.pieces), isLiteral)
@@ -97,7 +98,7 @@ func (t *Template) fill(pieces placeholder.Template, text string, cells []string
 		if err != nil {
 			return Request{}, err
 		}
-		return parseOneURL(value)
+		return parseOneURL(t.base.complete(value))
 	}
 	filled, err := pieces.Expand(lookup, t.escape)
 	if err != nil {

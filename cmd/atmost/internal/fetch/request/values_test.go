@@ -83,7 +83,7 @@ var valueCases = []struct{ name, template, file, text, want string }{
 
 	{"part of a host", "https://{}.h.test/", "", "a-1\nx.test/\nx.test#\nu@x\nx:1\nx.test?\n", "https://a-1.h.test/ | !host | !host | !host | !host | !host"},
 	{"whole host", "http://{}/a", "", "x.test:81\n[::1]\nx.test/b\nu:p@x.test\n", "http://x.test:81/a | http://[::1]/a | !host | !host"},
-	{"whole URL", "{link}", "", `{"link":"http://x.test/a?b=c"}`, "http://x.test/a?b=c"},
+	{"whole URL", "{link}", "", `{"link":"http://x.test/a?b=c"}` + "\n" + `{"link":"/d/e"}`, "http://x.test/a?b=c | /d/e"},
 	{"after the host", "https://h.test{}", "", "", "!!put a /"},
 	{"after the port", "http://localhost:80{}", "", "", "!!put a /"},
 	{"password and host", "https://u:p@{}/", "", "", "!!password"},
