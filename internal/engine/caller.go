@@ -27,8 +27,8 @@ func tasksHere() []*Context {
 	return tasks
 }
 
-func (st *state) runsTaskHere() bool {
-	return slices.ContainsFunc(tasksHere(), func(c *Context) bool { return c.state() == st })
+func (st *state) runsOneOf(tasks []*Context) bool {
+	return slices.ContainsFunc(tasks, func(c *Context) bool { return c.state() == st })
 }
 
 // A Caller is a goroutine that is about to wait for tasks, in or on behalf of a

@@ -158,20 +158,12 @@ func (e *Engine) Wait(ctx context.Context) error {
 	if ctx == nil {
 		return errNilContext
 	}
-	// The context of a Slot is all that tells of its holder.
-	if c := parentOf(ctx, &e.state); c.live() && c.ofSlot || e.state.runsTaskHere() {
-		return errWaitInTask
-	}
+	e.GiveWay()
 	st := e.lock()
-	idle, began := listen(&st.signals.idle), time.Now()
-	e.unlock()
-	w := Waiter{Engine: e, Ctx: ctx}
-	defer w.End()
-	if _, ok, _ := Block(&w, idle, ctx.Done()); !ok {
-		select {
-		case <-idle:
-		default:
-			return e.Explain(ctx, began, "the limiter to be idle")
+	idle := st.idle()
+	if e.unlock(); !idle {
+		if err := e.awaitIdle(ctx); err != nil {
+			return err
 		}
 	}
 	if st.claims.member == nil {
@@ -182,6 +174,25 @@ func (e *Engine) Wait(ctx context.Context) error {
 		return Cancellation(ctx)
 	}
 	return err
+}
+
+func (e *Engine) awaitIdle(ctx context.Context) error {
+	w := Waiter{Engine: e, Ctx: ctx}
+	// The context of a Slot is all that tells of its holder.
+	if c := parentOf(ctx, &e.state); c.live() && c.ofSlot || w.Caller() != nil && e.state.runsOneOf(w.Caller().tasks) {
+		return errWaitInTask
+	}
+	idle, began := listen(&e.lock().signals.idle), time.Now()
+	e.unlock()
+	defer w.End()
+	if _, ok, _ := Block(&w, idle, ctx.Done()); !ok {
+		select {
+		case <-idle:
+		default:
+			return e.Explain(ctx, began, "the limiter to be idle")
+		}
+	}
+	return nil
 }
 
 // Stats is atmost.Stats.

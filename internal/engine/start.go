@@ -75,8 +75,7 @@ func (st *state) launch(r *record) {
 // to run. r is nil for a plain job.
 func (st *state) grant(t *Task, r *record) {
 	st.totals.Started++
-	g := st.workers.granted.Add()
-	g.task, g.record = *t, r
+	st.workers.add(t, r)
 }
 
 // An interrupt lets the engine cancel an attempt.

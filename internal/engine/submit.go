@@ -88,7 +88,7 @@ func (st *state) enter(t *Task, o *Options, invalid error, by *runner) (<-chan e
 	if matters := !room && blocks || keyBlocks || st.closed; matters || st.workers.offered > 0 || st.names.joiners >= maxJoiners {
 		if parent := parentOf(t.Ctx, st); parent.live() {
 			rs = parent.adopt(t)
-		} else if matters && st.runsTaskHere() {
+		} else if matters && st.runsOneOf(tasksHere()) {
 			t.Flags |= fromInside
 		}
 	}

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"runtime"
+	"sync"
 
 	"github.com/atmost/atmost/internal/queue"
 )
@@ -13,11 +14,25 @@ type workers struct {
 	away     int                 // tasks that have started and are without their slots
 	offered  int                 // tasks that would give them up for a subtask, or have
 	spare    *runner
+	borrowed *queue.Ring[granted] // from rings, to give granted back in
 }
 
 type granted struct {
 	task   Task
 	record *record
+}
+
+// rings are the empty ones of idle engines.
+var rings = sync.Pool{New: func() any { return new(queue.Ring[granted]) }}
+
+// add queues a task for the next worker.
+func (ws *workers) add(t *Task, r *record) {
+	if ws.borrowed == nil {
+		ws.borrowed = rings.Get().(*queue.Ring[granted])
+		ws.granted = *ws.borrowed
+	}
+	g := ws.granted.Add()
+	g.task, g.record = *t, r
 }
 
 // pick gives w the oldest granted task.
@@ -53,6 +68,11 @@ func (ws *workers) recycle(r *runner) {
 
 // trim keeps one runner, without its channel.
 func (ws *workers) trim() {
+	if ws.borrowed != nil && ws.granted.Len() == 0 {
+		*ws.borrowed = ws.granted
+		rings.Put(ws.borrowed)
+		ws.granted, ws.borrowed = queue.Ring[granted]{}, nil
+	}
 	if r := ws.spare; r != nil && (r.next != nil || r.wake != nil) {
 		r.next, r.wake = nil, nil
 	}
@@ -87,7 +107,7 @@ func (w *runner) serve() {
 		if inTask {
 			w.abort(recover())
 		} else if inCallback { // another worker must run what this one had picked up
-			e.lock().workers.granted.Push(granted{w.task, w.record})
+			e.lock().workers.add(&w.task, w.record)
 			e.unlock()
 		}
 	}()
