@@ -15,8 +15,8 @@ import (
 // claims is the engine's side of a shared store. A task that the scheduler has
 // admitted claims its slots there too, and starts on the grant.
 type claims struct {
-	member  backend.Member // nil unless the limit is shared
-	changes backend.Changes
+	member  backend.Member   // nil unless the limit is shared
+	changes *backend.Changes // likewise
 	byID    queue.Map[uint64, *record]
 	holds   queue.Map[uint64, rule.Hold] // of the claims that their keys hold back in the store
 	lastID  uint64
@@ -107,7 +107,7 @@ func limitsOf(rules backend.Rules) *sched.KeyLimits {
 
 // send passes on the changes of this round of the lock.
 func (cs *claims) send(backlog int) {
-	c := &cs.changes
+	c := cs.changes
 	if len(c.Claims)+len(c.Releases)+len(c.Pauses)+len(c.Spends)+len(c.Rules) > 0 || c.Limit > 0 || c.Backlog != backlog {
 		c.Backlog = backlog
 		cs.member.Send(*c)

@@ -46,7 +46,9 @@ func notify(c *chan struct{}) {
 func (e *Engine) SetLimit(n int) {
 	st := e.lock()
 	defer e.unlock()
-	st.claims.changes.Limit = n
+	if st.claims.member != nil {
+		st.claims.changes.Limit = n
+	}
 	st.setLimit(n)
 }
 

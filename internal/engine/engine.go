@@ -95,6 +95,7 @@ func (e *Engine) Init(c *Config) {
 	st.tracked = c.Observers != nil || c.KeyRules != nil || c.Store != nil || c.Aging > 0
 	st.ages = c.Aging > 0
 	if c.Store != nil {
+		st.claims.changes = new(backend.Changes)
 		st.claims.member = c.Store.Join(backend.Limits{
 			Limit: c.Rules.Slots, Rates: windowsOf(c.Rules.Rates), PerKey: c.PerKey.Slots, KeyRates: windowsOf(c.PerKey.Rates),
 		}, e.hear)

@@ -146,9 +146,6 @@ func (ls *levels[T]) place(l *lane[T], t *Task[T], h rule.Hold, now rule.Time) {
 
 // wakeAt returns the earliest time for which a lane or a task waits, or 0.
 func (ls *levels[T]) wakeAt() (at rule.Time) {
-	if len(ls.nested)+ls.top.delayed.Len()+ls.top.held.Len() == 0 {
-		return 0
-	}
 	for v := range ls.all {
 		if t := v.delayed.First(); t != nil {
 			at = rule.Earliest(at, t.Due())

@@ -9,8 +9,11 @@ type rulebook[T any] struct {
 	windows []rule.Rule
 	hold    rule.Hold // of those, when Next last found nothing
 	load    *slots[T] // nil unless keys have other rules than windows, which alone ask for it
+	lent    *question // made on first use
+}
 
-	// Lent to the rules, so that asking them allocates nothing.
+// A question is lent to the rules, so that asking them allocates nothing.
+type question struct {
 	attempt rule.Attempt
 	outcome rule.Outcome
 }
@@ -46,7 +49,10 @@ func (s *Scheduler[T]) keyHold(t *Task[T]) (h rule.Hold, busy bool) {
 
 // attemptOf describes t, or a plain job if that is nil, which has no slots of k.
 func (b *rulebook[T]) attemptOf(t *Task[T], k *key[T]) *rule.Attempt {
-	a := &b.attempt
+	if b.lent == nil {
+		b.lent = new(question)
+	}
+	a := &b.lent.attempt
 	a.Weight, a.History, a.Costs = 1, nil, nil
 	if t != nil {
 		a.Weight, a.History, a.Costs = t.Weight, t.history, t.Costs()
@@ -105,16 +111,16 @@ func (b *rulebook[T]) take(now rule.Time, t *Task[T]) {
 
 func (b *rulebook[T]) report(now rule.Time, t *Task[T], k *key[T], o *rule.Outcome) rule.Verdict {
 	a, v := b.attemptOf(t, k), o.Verdict()
-	if b.outcome = *o; o.Kind == rule.Refused {
-		rule.Excuse(k.rules, a, &b.outcome, &v)
+	if b.lent.outcome = *o; o.Kind == rule.Refused {
+		rule.Excuse(k.rules, a, &b.lent.outcome, &v)
 	}
 	for _, r := range b.windows {
-		v = r.Report(now, a, &b.outcome, v)
+		v = r.Report(now, a, &b.lent.outcome, v)
 	}
 	for _, r := range k.rules {
-		v = r.Report(now, a, &b.outcome, v)
+		v = r.Report(now, a, &b.lent.outcome, v)
 	}
-	b.outcome = rule.Outcome{}
+	b.lent.outcome = rule.Outcome{}
 	return v
 }
 

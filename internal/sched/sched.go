@@ -393,7 +393,10 @@ func (s *Scheduler[T]) WakeAt() rule.Time {
 	if !s.Contended() {
 		s.rules.hold = rule.Hold{}
 	}
-	return rule.Earliest(s.rules.hold.Until, s.slots.levels.wakeAt())
+	if ls := &s.slots.levels; len(ls.nested)+ls.top.delayed.Len()+ls.top.held.Len() > 0 {
+		return rule.Earliest(s.rules.hold.Until, ls.wakeAt())
+	}
+	return s.rules.hold.Until
 }
 
 // review puts k's lanes where they now belong. It must follow every change to k.
