@@ -32,8 +32,7 @@
 //     one, and a newcomer does not overtake a waiter. A Map's items alternate
 //     with later tasks. Subtasks go first, but starve nobody.
 //  6. A task whose context ends while it waits never runs, and gives back its
-//     place at once, or within a millisecond if the queue is moving fast. Its
-//     error is both the context's error and its cause, and
+//     place at once. Its error is both the context's error and its cause, and
 //     says what held it.
 //  7. Outside producers cannot grow memory without bound. Finished tasks and
 //     idle keys leave nothing behind, but for what [Rate], [Budget],

@@ -69,6 +69,10 @@ func TestInAFastQueueACancelledTaskMakesRoomAtOnce(t *testing.T) {
 		ctx, cancel := context.WithCancel(bg)
 		must(t, l.Go(ctx, nothing))
 		cancel()
+		equal(t, "Waiting", l.Stats().Waiting, 0)
+		ctx, cancel = context.WithCancel(bg)
+		must(t, l.Go(ctx, nothing))
+		cancel()
 		must(t, l.Go(bg, nothing))
 		slot.Release()
 		must(t, l.Wait(bg))
@@ -143,7 +147,7 @@ func TestCallersThatSkipTheLockKeepTheLimitAndTheCounts(t *testing.T) {
 				return
 			case <-time.After(200 * time.Microsecond):
 			}
-			if s := l.Stats(); s.Running > limit || s.Totals.Started != s.Totals.Succeeded+s.Totals.Failed+int64(s.Running) {
+			if s := l.Stats(); s.Running > limit || s.Started != s.Succeeded+s.Failed+int64(s.Running) {
 				t.Errorf("the counts are %+v", s)
 			}
 			if l.SetLimit(limit - i%2); i%8 == 0 {

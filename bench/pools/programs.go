@@ -270,9 +270,10 @@ var request = httptest.NewRequest(http.MethodGet, "http://127.0.0.1/", nil)
 func throughTransport(at load) row {
 	send := func(t http.RoundTripper, n int) {
 		at.inRequests(n, func(ctx context.Context) {
-			body := value(t.RoundTrip(request.WithContext(ctx))).Body
-			value(io.Copy(io.Discard, body))
-			check(body.Close())
+			resp, err := t.RoundTrip(request.WithContext(ctx))
+			check(err)
+			value(io.Copy(io.Discard, resp.Body))
+			check(resp.Body.Close())
 		})
 	}
 	return row{name: "Transport", atmost: func(n int) {

@@ -197,6 +197,14 @@ func (e *Engine) awaitIdle(ctx context.Context) error {
 	return nil
 }
 
+// look is lock, for one who must not find a cancelled task among the brief waits.
+func (e *Engine) look() *state {
+	st := e.lock()
+	st.brief.prolong(st, rule.Never)
+	st.dispatch()
+	return st
+}
+
 // Stats is atmost.Stats.
 type Stats struct {
 	Limit, Running, Waiting, Delayed, Yielded int
@@ -206,7 +214,7 @@ type Stats struct {
 }
 
 func (e *Engine) Stats() Stats {
-	st := e.lock()
+	st := e.look()
 	defer e.unlock()
 	b, c := &st.backlog, st.sched.Counts()
 	held, delayed := st.sched.WhyAll(b.waiting + b.blocked.Len() + b.keyBlocked.Len())
@@ -226,7 +234,7 @@ type KeyStats struct {
 
 // Keys returns the keys in no order.
 func (e *Engine) Keys() (keys []KeyStats) {
-	st := e.lock()
+	st := e.look()
 	defer e.unlock()
 	blocked := map[string]int{}
 	for r := range st.backlog.unaccepted {
