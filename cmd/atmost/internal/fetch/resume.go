@@ -53,7 +53,7 @@ func (a *auditor) audit(it *item, e pipeline.Earlier) (pipeline.Finding, error) 
 func (a *auditor) pathNow(it *item, key results.Key, was stored) string {
 	t, err := a.naming.target(it.Value.Request, was.Filename)
 	if !t.Chosen {
-		t.Name = was.File[strings.LastIndexAny(was.File, `/\`)+1:]
+		t.Name = was.File[max(strings.LastIndexByte(was.File, '/'), strings.LastIndexByte(was.File, '\\'))+1:]
 	}
 	if err != nil || t.Sum != nil && t.Sum.String() != was.Checksum ||
 		t.Chosen && !endsWithName(was.File, t.Name) || !t.Chosen && !folder.IsNameFor(t.Name, key) {

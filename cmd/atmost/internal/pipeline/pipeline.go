@@ -132,7 +132,7 @@ func (p *pipeline[T]) identify(e *entry[T], seen *results.Tally) (todo bool, err
 	} else {
 		e.key = results.KeyOf("\x00" + e.Text)
 	}
-	before, err := seen.Add(e.key)
+	before, err := p.count(e.key, seen)
 	if err != nil {
 		return false, err
 	}
@@ -148,6 +148,20 @@ func (p *pipeline[T]) identify(e *entry[T], seen *results.Tally) (todo bool, err
 		p.work.DoneEarlier(&e.Item)
 	}
 	return todo, err
+}
+
+// count returns how many items with the key k have come before. The results file
+// notes the first that it has a record of, which spares a long resume the tally's disk.
+func (p *pipeline[T]) count(k results.Key, seen *results.Tally) (uint32, error) {
+	recorded, asked := p.recorder.has(k)
+	if recorded && !asked {
+		return 0, nil
+	}
+	before, err := seen.Add(k)
+	if recorded {
+		before++
+	}
+	return before, err
 }
 
 // report prints how the run ended, and returns its exit code.

@@ -43,6 +43,16 @@ func newRecorder[T any](s Settings, work Work[T], out *outputs, counts *progress
 	}
 }
 
+// has is [results.File.Has].
+func (r *recorder[T]) has(k results.Key) (has, asked bool) {
+	if r.settings.Results == "" {
+		return false, false
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.out.results.Has(k)
+}
+
 // resume looks e up in the results file, and reports whether it needs a turn.
 func (r *recorder[T]) resume(e *entry[T]) (todo, succeeded bool, err error) {
 	r.mu.Lock()

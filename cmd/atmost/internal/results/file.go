@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -33,6 +34,7 @@ type File struct {
 	index  [256][]indexed
 	states []State // by Position-1
 	starts []int64 // likewise, and then the end; nil until Record needs them
+	window window
 	lines  numbering
 	filed  positions // see MayNameFile
 
@@ -159,10 +161,37 @@ func (f *File) Find(k Key, line int) (State, Position) {
 
 func (f *File) lookUp(k Key) (State, Position) {
 	shard := f.index[k[0]]
-	if i, found := slices.BinarySearchFunc(shard, k, byKey); found {
+	if i := search(shard, k); i < len(shard) && shard[i].key == k {
 		return f.states[shard[i].position-1], shard[i].position
 	}
 	return Absent, 0
+}
+
+// search returns where k is or would be. Keys are hashes, so two guesses come within
+// a few places of that, where bisecting would miss the processor's cache at every step.
+func search(shard []indexed, k Key) int {
+	if len(shard) == 0 {
+		return 0
+	}
+	place := func(k Key) int { return int(uint64(binary.BigEndian.Uint32(k[1:])) * uint64(len(shard)) >> 32) }
+	guess := place(k)
+	guess = min(max(2*guess-place(shard[guess].key), 0), len(shard)-1)
+	const near = 16
+	low, high := max(guess-near, 0), min(guess+near, len(shard)-1)
+	if byKey(shard[low], k) > 0 {
+		low = 0
+	}
+	if byKey(shard[high], k) < 0 {
+		high = len(shard)
+	}
+	i, _ := slices.BinarySearchFunc(shard[low:high], k, byKey)
+	return low + i
+}
+
+// Has reports whether the file had a record of k, and whether Find has been asked for it.
+func (f *File) Has(k Key) (has, asked bool) {
+	_, p := f.lookUp(k)
+	return p != 0, f.lines.found.has(p)
 }
 
 // Successes yields where the file had the successes of the item k and of its repeats.
@@ -171,8 +200,7 @@ func (f *File) Successes(k Key) iter.Seq[Position] {
 		shard := f.index[k[0]]
 		first := k
 		clear(first[repeatAt:])
-		i, _ := slices.BinarySearchFunc(shard, first, byKey)
-		for ; i < len(shard) && bytes.HasPrefix(shard[i].key[:], k[:repeatAt]); i++ {
+		for i := search(shard, first); i < len(shard) && bytes.HasPrefix(shard[i].key[:], k[:repeatAt]); i++ {
 			if p := shard[i].position; f.states[p-1] == OK && !yield(p) {
 				return
 			}
@@ -201,7 +229,7 @@ func (f *File) MoveFile(p Position, path string) error {
 // EndOfList notes that Find has been asked about every item of the list.
 func (f *File) EndOfList() { f.lines.ended = true }
 
-// Record returns the JSON of the record at p, which Find returned.
+// Record returns the JSON of the record at p, which Find returned. It must not be changed.
 func (f *File) Record(p Position) (text []byte, err error) {
 	if f.starts == nil {
 		f.starts = make([]int64, 1, f.last+1)
@@ -213,8 +241,7 @@ func (f *File) Record(p Position) (text []byte, err error) {
 	if err != nil || int(p) >= len(f.starts) {
 		return nil, fmt.Errorf("reading %s again: %w", f.path, cmp.Or(err, io.ErrUnexpectedEOF))
 	}
-	text = make([]byte, f.starts[p]-f.starts[p-1])
-	_, err = f.file.ReadAt(text, f.starts[p-1])
+	text, err = f.window.read(f.file, f.starts[p-1], f.starts[p], f.starts[len(f.starts)-1])
 	return bytes.TrimPrefix(text, []byte("\ufeff")), err
 }
 

@@ -9,12 +9,14 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 )
 
 // A Folder is safe for concurrent use, also by several processes.
 type Folder struct {
 	dir      string
+	prefix   string // of each path
 	root     *os.Root
 	handle   *os.File // of dir, for the calls that root lacks
 	nameless bool     // a part needs no name, so not even a kill leaves it behind
@@ -22,7 +24,7 @@ type Folder struct {
 
 // Open makes dir if need be, and makes sure that it takes files.
 func Open(dir string, private bool) (*Folder, error) {
-	d := &Folder{dir: dir}
+	d := &Folder{dir: dir, prefix: strings.TrimSuffix(filepath.Join(dir, "x"), "x")}
 	err := os.MkdirAll(dir, modeOf(0o777, private))
 	if err == nil {
 		d.root, err = os.OpenRoot(dir)
@@ -62,7 +64,7 @@ func (d *Folder) Close() {
 }
 
 // Path returns the path of the file called name.
-func (d *Folder) Path(name string) string { return filepath.Join(d.dir, name) }
+func (d *Folder) Path(name string) string { return d.prefix + filepath.FromSlash(name) }
 
 // modeOf returns the mode to ask for, from which the system takes the umask.
 func modeOf(open fs.FileMode, private bool) fs.FileMode {
