@@ -186,7 +186,7 @@ func (x *exchange) target(filename string) (folder.Target, error) {
 
 // save adds body to x's part, or to a new one, and makes that the file of t. It leaves
 // the size of the file, or of as much as there is, in body.
-func (x *exchange) save(t *folder.Target, source folder.Source, body *watchedBody, buf *bodyBuffer) (err error) {
+func (x *exchange) save(t *folder.Target, source folder.Source, body *watchedBody, buf *bodyBuffer) error {
 	if max(source.Length, body.size) > body.bounds.most {
 		return body.bounds.tooLarge()
 	}
@@ -206,7 +206,6 @@ func (x *exchange) save(t *folder.Target, source folder.Source, body *watchedBod
 		}
 	}
 	counted := &countedBody{body, x.a.Transfer(body.size, source.Length)}
-	defer func() { counted.End(err == nil) }()
 	err = x.part.Append(t, counted, buf[:], x.settings.MaxSize > 0)
 	switch body.stored(); {
 	case err != nil:
@@ -224,12 +223,12 @@ func (x *exchange) save(t *folder.Target, source folder.Source, body *watchedBod
 
 // A countedBody shows in the display.
 type countedBody struct {
-	body io.Reader
-	progress.Transfer
+	body     io.Reader
+	transfer *progress.Transfer
 }
 
 func (c *countedBody) Read(p []byte) (int, error) {
 	n, err := c.body.Read(p)
-	c.Add(n)
+	c.transfer.Add(n)
 	return n, err
 }

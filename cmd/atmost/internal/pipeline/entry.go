@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/atmost/atmost/cmd/atmost/internal/progress"
 	"github.com/atmost/atmost/cmd/atmost/internal/record"
 	"github.com/atmost/atmost/cmd/atmost/internal/results"
 	"github.com/atmost/atmost/cmd/atmost/internal/spool"
@@ -25,6 +26,8 @@ type entry[T any] struct {
 	awaited bool          // a drain waits for that call
 	took    time.Duration // by the steps that are behind it
 	carried *spool.Buffer // see Attempt.Carry
+
+	transfer *progress.Transfer // see Attempt.Transfer
 
 	// The recorder writes these, under its lock.
 	position     results.Position // of its latest record

@@ -144,6 +144,7 @@ func (r *recorder[T]) finish(e *entry[T]) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	e.finished = true
+	e.transfer.End(e.result != nil && e.result.state == results.OK)
 	if res := e.result; res != nil && res.state == results.OK {
 		r.counts.OK.Add(1)
 	} else if res != nil {

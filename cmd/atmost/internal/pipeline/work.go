@@ -134,9 +134,12 @@ func (a *Attempt[T]) Identity() results.Key { return a.entry.key }
 // ContentKey returns the key of the item's Content alone. It needs Work.Identify.
 func (a *Attempt[T]) ContentKey() results.Key { return a.entry.key.Repeat(-a.entry.repeat) }
 
-// Transfer shows a download in the display; see [progress.Counts.Transfer].
-func (a *Attempt[T]) Transfer(have, length int64) progress.Transfer {
-	return a.pipeline.counts.Transfer(have, length)
+// Transfer shows the item as a download, in place of an earlier attempt's and until
+// it is finished; see [progress.Counts.Transfer].
+func (a *Attempt[T]) Transfer(have, length int64) *progress.Transfer {
+	a.entry.transfer.End(false)
+	a.entry.transfer = a.pipeline.counts.Transfer(have, length)
+	return a.entry.transfer
 }
 
 // LogIntent notes in the results file that the attempt is about to do something that

@@ -14,15 +14,15 @@ type volume struct {
 	open, left    atomic.Int64 // how many of those are under way, and the bytes that they lack
 }
 
-// A Transfer is one attempt at a download.
+// A Transfer is a download that has begun.
 type Transfer struct {
 	v            *volume
 	have, length int64
 }
 
 // Transfer notes the start of one that has some bytes already. length is -1 if not known.
-func (c *Counts) Transfer(have, length int64) Transfer {
-	t := Transfer{&c.volume, have, length}
+func (c *Counts) Transfer(have, length int64) *Transfer {
+	t := &Transfer{&c.volume, have, length}
 	t.count(1)
 	return t
 }
@@ -44,8 +44,11 @@ func (t *Transfer) Add(n int) {
 	}
 }
 
-// End must be called once.
+// End must be called once. It does nothing on a nil Transfer.
 func (t *Transfer) End(saved bool) {
+	if t == nil {
+		return
+	}
 	if t.count(-1); saved {
 		t.v.files.Add(1)
 		t.v.length.Add(t.have)
