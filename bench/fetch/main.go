@@ -3,7 +3,7 @@
 // Command fetch measures "atmost fetch" against nginx on loopback, and prints
 // Markdown tables. It needs nginx and curl. Name sections to run only those:
 //
-//	go run ./fetch [-urls N] [speed] [sizes] [limit] [body] [memory]
+//	go run ./fetch [-curl PATH] [-urls N] [speed] [options] [large] [sizes] [limit] [body] [memory]
 package main
 
 import (
@@ -14,13 +14,16 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 )
 
 var (
 	urls   = flag.Int("urls", 5_000_000, "the length of the list in the memory section")
+	curl   = flag.String("curl", "curl", "the curl to compare with")
 	rounds = flag.Int("rounds", 5, "the runs of which each median is taken")
 )
 
@@ -30,7 +33,7 @@ func main() {
 	for _, section := range []struct {
 		name string
 		run  func(*rig)
-	}{{"speed", speed}, {"sizes", sizes}, {"limit", limit}, {"body", body}, {"memory", memory}} {
+	}{{"speed", speed}, {"options", options}, {"large", large}, {"sizes", sizes}, {"limit", limit}, {"body", body}, {"memory", memory}} {
 		if err == nil && (flag.NArg() == 0 || slices.Contains(flag.Args(), section.name)) {
 			err = r.try(section.run)
 		}
@@ -40,40 +43,76 @@ func main() {
 	}
 }
 
-// speed runs the contenders in turn, so that they share the machine's moods.
-func speed(r *rig) {
-	const n = 50_000
-	list := r.list("%s/2k?%d\n", r.nginx, n)
-	config := r.list("url = %s/2k?%d\n", r.nginx, n)
-	contenders := []struct {
-		name string
-		run  func() usage
-	}{
-		{"`curl --parallel`, bodies only", func() usage {
-			u := r.run("curl", "-q", "--no-progress-meter", "--fail", "--parallel", "--parallel-max", "32", "--config", config)
-			if size := must(os.Stat(r.path("stdout"))).Size(); size != n*bodySize {
-				panic(fmt.Errorf("curl wrote %d bytes", size))
-			}
-			return u
-		}},
-		{"`atmost fetch`", func() usage { return r.fetch(n, "-j", "32", list) }},
-		{"with `-k`", func() usage { return r.fetch(n, "-j", "32", "-k", list) }},
-		{"with `--results`", func() usage {
-			defer os.Remove(r.path("results"))
-			return r.fetch(n, "-j", "32", "--results", "results", list)
-		}},
-	}
-	times := make([][]time.Duration, len(contenders))
+const (
+	small  = 50_000 // responses in a run
+	atOnce = "24"
+)
+
+type contender struct {
+	name string
+	run  func() usage
+}
+
+// compare runs the contenders in turn, so that they share the machine's moods, and
+// prints a row for each. n is the size of a run, and the first is the measure of all.
+func compare(label string, n float64, contenders ...contender) {
+	walls, cpus := make([][]time.Duration, len(contenders)), make([][]time.Duration, len(contenders))
 	for range *rounds {
 		for i, c := range contenders {
-			times[i] = append(times[i], c.run().wall)
+			u := c.run()
+			walls[i], cpus[i] = append(walls[i], u.wall), append(cpus[i], u.cpu)
 		}
 	}
-	fmt.Print("\n| 50,000 responses of 2 KB, 32 at once | A second | Against curl |\n| --- | --- | --- |\n")
 	for i, c := range contenders {
-		took := median(times[i]).Seconds()
-		fmt.Printf("| %s | %.0f | %.2fx |\n", c.name, n/took, median(times[0]).Seconds()/took)
+		took := median(walls[i]).Seconds()
+		fmt.Printf("| %s | %s | %.0f | %.1f µs | %.2fx |\n", label, c.name, n/took, median(cpus[i]).Seconds()*1e6/n, median(walls[0]).Seconds()/took)
 	}
+}
+
+// curlOf fetches n bodies of size bytes from url to standard output.
+func curlOf(r *rig, url string, n, size int, args ...string) contender {
+	version := strings.Fields(string(must(exec.Command(*curl, "--version").Output())))[1]
+	args = append([]string{"-q", "--no-progress-meter", "--fail", "--parallel", "--parallel-max", atOnce, "--config", r.list("url = %s?%d\n", url, n)}, args...)
+	return contender{"curl " + version + " `--parallel`, bodies only", func() usage {
+		u := r.run(*curl, args...)
+		if wrote := must(os.Stat(r.path("stdout"))).Size(); wrote != int64(n)*int64(size) {
+			panic(fmt.Errorf("curl wrote %d bytes", wrote))
+		}
+		return u
+	}}
+}
+
+func fetchOf(r *rig, url string, n int, args ...string) contender {
+	list := r.list("%s?%d\n", url, n)
+	return contender{"`atmost fetch`", func() usage {
+		defer os.Remove(r.path("results"))
+		defer os.RemoveAll(r.path("out"))
+		return r.fetch(n, slices.Concat(args, []string{"-j", atOnce, list})...)
+	}}
+}
+
+const smallHeading = "\n| 50,000 of 2.4 KB, 24 at once | Client | A second | CPU for each | Speed |\n| --- | --- | --: | --: | --: |\n"
+
+func speed(r *rig) {
+	fmt.Print(smallHeading)
+	compare("HTTP/1.1", small, curlOf(r, r.nginx+"/2k", small, bodySize), fetchOf(r, r.nginx+"/2k", small))
+	url := r.secure + "/2k"
+	compare("HTTP/2, TLS", small, curlOf(r, url, small, bodySize, "--http2", "--cacert", "cert.pem"), fetchOf(r, url, small, "--cacert", "cert.pem"))
+}
+
+func options(r *rig) {
+	fmt.Print(smallHeading)
+	url := r.nginx + "/2k"
+	compare("HTTP/1.1", small, fetchOf(r, url, small),
+		contender{"with `-k`", fetchOf(r, url, small, "-k").run},
+		contender{"with `--results`", fetchOf(r, url, small, "--results", "results").run})
+}
+
+func large(r *rig) {
+	const n = 24
+	fmt.Print("\n| 24 of 64 MiB, to disk | Client | MiB a second | CPU for each MiB | Speed |\n| --- | --- | --: | --: | --: |\n")
+	url := r.secure + "/large"
+	compare("HTTP/2, TLS", n*largeSize>>20, curlOf(r, url, n, largeSize, "--http2", "--cacert", "cert.pem"), fetchOf(r, url, n, "--cacert", "cert.pem", "-o", "out"))
 }
 
 func sizes(r *rig) {

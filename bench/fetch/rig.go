@@ -5,6 +5,12 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
 	"fmt"
 	"net"
 	"os"
@@ -16,13 +22,17 @@ import (
 	"time"
 )
 
-const bodySize = 2048
+const (
+	bodySize  = 2400
+	largeSize = 64 << 20
+)
 
 // A rig is a folder with atmost in it, and an nginx that serves from it.
 // Its methods panic on failure, which try turns into an error.
 type rig struct {
 	dir     string
 	nginx   string // its URL
+	secure  string // and the one for HTTP/2 with TLS
 	server  *exec.Cmd
 	discard bool // standard output, instead of writing it to a file
 }
@@ -54,7 +64,8 @@ events { worker_connections 1024; }
 http {
 	access_log off; keepalive_requests 100000000; open_file_cache max=10;
 	client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
-	server { listen %s; root .; location = /5g { sendfile on; } location = /empty { return 204; } }
+	ssl_certificate cert.pem; ssl_certificate_key key.pem; ssl_protocols TLSv1.2 TLSv1.3;
+	server { listen %s; listen %s ssl http2; root .; location = /5g { sendfile on; } location = /empty { return 204; } }
 }`
 
 func newRig() (*rig, error) {
@@ -71,10 +82,16 @@ func newRig() (*rig, error) {
 		check(os.WriteFile(r.path("5g"), nil, 0o600))
 		check(os.Truncate(r.path("5g"), 5e9))
 
-		free := must(net.Listen("tcp", "127.0.0.1:0"))
-		address := free.Addr().String()
-		free.Close()
-		check(os.WriteFile(r.path("nginx.conf"), fmt.Appendf(nil, nginxConfig, address), 0o600))
+		check(os.WriteFile(r.path("large"), nil, 0o600))
+		check(os.Truncate(r.path("large"), largeSize))
+		r.writeCertificate()
+
+		plain, secure := must(net.Listen("tcp", "127.0.0.1:0")), must(net.Listen("tcp", "127.0.0.1:0"))
+		address := plain.Addr().String()
+		r.secure = "https://" + secure.Addr().String()
+		plain.Close()
+		secure.Close()
+		check(os.WriteFile(r.path("nginx.conf"), fmt.Appendf(nil, nginxConfig, address, secure.Addr()), 0o600))
 		server := exec.Command("nginx", "-p", r.dir, "-c", "nginx.conf", "-e", "stderr")
 		server.Stderr = os.Stderr
 		check(server.Start())
@@ -88,6 +105,20 @@ func newRig() (*rig, error) {
 			time.Sleep(25 * time.Millisecond)
 		}
 	})
+}
+
+func (r *rig) writeCertificate() {
+	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+	cert := &x509.Certificate{
+		Subject: pkix.Name{CommonName: "bench"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour), IsCA: true, BasicConstraintsValid: true,
+	}
+	for name, block := range map[string]*pem.Block{
+		"cert.pem": {Type: "CERTIFICATE", Bytes: must(x509.CreateCertificate(rand.Reader, cert, cert, key.Public(), key))},
+		"key.pem":  {Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(key))},
+	} {
+		check(os.WriteFile(r.path(name), pem.EncodeToMemory(block), 0o600))
+	}
 }
 
 func (r *rig) close() {
@@ -113,7 +144,7 @@ func (r *rig) list(format, base string, n int) string {
 }
 
 type usage struct {
-	wall      time.Duration
+	wall, cpu time.Duration
 	megabytes float64 // the peak of resident memory
 	stderr    string
 }
@@ -136,7 +167,7 @@ func (r *rig) run(name string, args ...string) usage {
 	if runtime.GOOS != "darwin" {
 		peak *= 1024
 	}
-	return usage{time.Since(start), peak / 1e6, stderr.String()}
+	return usage{time.Since(start), cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime(), peak / 1e6, stderr.String()}
 }
 
 // fetch runs atmost fetch, which must report n items as ok.
