@@ -21,7 +21,8 @@ const (
 // outputs are where a run's records and failed items go. Each may be nil.
 type outputs struct {
 	results *results.File
-	stdout  *bufio.Writer
+	stdout  *bufio.Writer // to behind
+	behind  writeBehind
 	failed  *failedList
 	buf     record.Fields
 
@@ -29,6 +30,7 @@ type outputs struct {
 	// kill may lose no more than batch-1.
 	unflushed, batch int
 	unsaved          int64 // successes whose records no flush has yet stored
+	sending          int64 // those of them that are in the write under way
 }
 
 func openOutputs[T any](s Settings, stdout io.Writer, work Work[T]) (_ *outputs, err error) {
@@ -46,7 +48,8 @@ func openOutputs[T any](s Settings, stdout io.Writer, work Work[T]) (_ *outputs,
 			return nil, err
 		}
 	} else if !work.OwnsStdout {
-		o.stdout = bufio.NewWriterSize(stdout, flushSize)
+		o.behind.w = stdout
+		o.stdout = bufio.NewWriterSize(&o.behind, flushSize)
 	}
 	if s.Failed == "" || s.DryRun {
 		return o, nil
@@ -92,7 +95,7 @@ func streamTo(path string) *os.File {
 func (o *outputs) wantsRecords() bool { return o.results != nil || o.stdout != nil }
 
 // record buffers a record, and flushes if that is urgent or enough have gathered.
-// A write never ends within a record, unless that has a long member, last.
+// A write never ends within a record, unless its member last is very long.
 func (o *outputs) record(k results.Key, rec record.Fields, last *record.Long, position *results.Position, urgent bool) error {
 	o.unflushed++
 	if o.results != nil {
@@ -106,31 +109,58 @@ func (o *outputs) record(k results.Key, rec record.Fields, last *record.Long, po
 		return nil
 	}
 	rec[0] = '{' // in place of the first comma
+	most := int64(len(rec) + len("}\n"))
 	if last != nil {
-		_, _ = o.stdout.Write(rec) // the next write repeats the error
+		most += last.MaxLength()
+	}
+	if most > int64(o.stdout.Available()) {
+		_ = o.send() // the next write repeats the error
+		o.unflushed++
+	}
+	_, _ = o.stdout.Write(rec)
+	if last != nil {
 		if err := last.Write(o.stdout); err != nil {
 			return err
 		}
-		_, _ = o.stdout.WriteString("}\n")
+	}
+	_, err := o.stdout.WriteString("}\n")
+	if most > flushSize {
 		return o.flush()
 	}
-	line := append(rec, '}', '\n')
-	if len(line) > o.stdout.Available() {
-		_ = o.flush() // Write repeats the error
-		o.unflushed++
-	}
-	_, err := o.stdout.Write(line)
 	return err
+}
+
+// send begins to write the records for standard output.
+func (o *outputs) send() error {
+	o.unflushed = 0
+	if o.stdout.Buffered() == 0 {
+		return nil
+	}
+	err := o.stdout.Flush()
+	if err == nil { // so the write before has succeeded
+		o.unsaved -= o.sending
+		o.sending = o.unsaved
+	}
+	return err
+}
+
+// tick is flush, except that it only begins a write to standard output. It then asks
+// to be called again, to hear how that ended.
+func (o *outputs) tick() (again bool, err error) {
+	if o.stdout != nil && o.stdout.Buffered() > 0 {
+		return true, o.send()
+	}
+	return false, o.flush()
 }
 
 func (o *outputs) flush() (err error) {
 	if o.unflushed = 0; o.results != nil {
 		err = o.results.Flush()
 	} else if o.stdout != nil {
-		err = o.stdout.Flush()
+		err = cmp.Or(o.send(), o.behind.wait())
 	}
 	if err == nil {
-		o.unsaved = 0
+		o.unsaved, o.sending = 0, 0
 	}
 	return err
 }

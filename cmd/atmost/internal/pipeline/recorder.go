@@ -176,9 +176,14 @@ func (r *recorder[T]) onTurn(e *entry[T], fn func() error) {
 func (r *recorder[T]) flush() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.flushDue = false; !r.closed {
-		r.check(r.out.flush())
+	if r.closed {
+		return
 	}
+	again, err := r.out.tick()
+	if r.flushDue = again; again {
+		time.AfterFunc(flushDelay, r.flush)
+	}
+	r.check(err)
 }
 
 func (r *recorder[T]) close() {

@@ -37,6 +37,11 @@ func ReadLong(name string, store *spool.Store, r io.Reader, buf []byte) (*Long, 
 // Size returns the number of bytes that l holds.
 func (l *Long) Size() int64 { return l.size }
 
+// MaxLength returns the most that Write may write.
+func (l *Long) MaxLength() int64 {
+	return int64(len(`,"":""`)+len(l.name+base64Suffix)) + l.size*int64(len(`\u0000`))
+}
+
 // Close frees what l holds. It does nothing on a nil Long.
 func (l *Long) Close() {
 	if l != nil {
