@@ -13,13 +13,16 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/atmost/atmost/cmd/atmost/internal/fetch/direct"
 	"github.com/atmost/atmost/cmd/atmost/internal/pipeline"
 	"github.com/atmost/atmost/httplimit"
 )
 
-// A transport replaces its http.Transport every so many dials, because that one
-// keeps a kilobyte for good for each host that never left it an idle connection.
+// A transport sends what it can directly, and the rest with an http.Transport. It
+// replaces that every so many dials, because it keeps a kilobyte for good for each
+// host that never left it an idle connection.
 type transport struct {
+	direct            *direct.Transport
 	current, previous atomic.Pointer[httplimit.Sender]
 	dials             atomic.Int64
 	backlog           backlog
@@ -27,6 +30,7 @@ type transport struct {
 
 // closeIdle also ends the dials whose requests have gone.
 func (t *transport) closeIdle() {
+	t.direct.CloseIdleConnections()
 	t.current.Load().CloseIdleConnections()
 	if previous := t.previous.Load(); previous != nil {
 		previous.CloseIdleConnections()
@@ -34,6 +38,9 @@ func (t *transport) closeIdle() {
 }
 
 func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	if t.direct.Takes(req) {
+		return t.direct.RoundTrip(req)
+	}
 	used := t.current.Load()
 	resp, err := used.RoundTrip(req)
 	if used != t.current.Load() {
@@ -55,16 +62,21 @@ func newTransport(s Settings, common pipeline.Settings) (*transport, error) {
 	model.TLSHandshakeTimeout = max(wait, 2*wait) // the double may overflow
 	d := &dialer{timeout: model.TLSHandshakeTimeout, closeIdle: t.closeIdle, free: s.sockets(overall)}
 	model.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
-		if t.dials.Add(1)%max(2048, 8*int64(overall)) == 0 {
-			replaced := t.current.Swap(httplimit.NewSender(model.Clone()))
-			t.previous.Store(replaced)
-			defer replaced.CloseIdleConnections()
-		}
 		conn, err := d.dial(ctx, network, address)
 		if err != nil {
 			return nil, err
 		}
 		return yieldingConn{conn, t.backlog}, nil
+	}
+	t.direct = direct.New(model)
+	dial := model.DialContext
+	model.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+		if t.dials.Add(1)%max(2048, 8*int64(overall)) == 0 {
+			replaced := t.current.Swap(httplimit.NewSender(model.Clone()))
+			t.previous.Store(replaced)
+			defer replaced.CloseIdleConnections()
+		}
+		return dial(ctx, network, address)
 	}
 	t.current.Store(httplimit.NewSender(model.Clone()))
 	return t, nil

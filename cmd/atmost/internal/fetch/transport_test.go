@@ -37,7 +37,7 @@ func TestAReplacedTransportKeepsNoConnection(t *testing.T) {
 		}
 	}
 	get = func(path string) {
-		req, _ := http.NewRequest(http.MethodGet, server.URL+path, nil)
+		req, _ := http.NewRequest(http.MethodOptions, server.URL+path, nil)
 		if resp, err := transport.RoundTrip(req); err != nil {
 			t.Error(err)
 		} else {

@@ -1,0 +1,156 @@
+package direct
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"net"
+	"net/http"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+)
+
+type streamKey struct{}
+
+// http2Maker returns a transport that speaks HTTP/2 over the connection in its dial's
+// context. It takes that for unencrypted, or it would insist on a bare tls.Conn.
+func http2Maker(model *http.Transport) *http.Transport {
+	t := &http.Transport{
+		Protocols: new(http.Protocols), HTTP2: model.HTTP2, DisableCompression: model.DisableCompression,
+		IdleConnTimeout: model.IdleConnTimeout, MaxResponseHeaderBytes: model.MaxResponseHeaderBytes,
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return ctx.Value(streamKey{}).(net.Conn), nil
+		},
+	}
+	t.Protocols.SetUnencryptedHTTP2(true)
+	return t
+}
+
+func (t *Transport) newHTTP2(ctx context.Context, socket *bufferedConn, secured net.Conn) (*conn, error) {
+	socket.r = bufio.NewReaderSize(socket.Conn, readAhead)
+	stream := newBatchingConn(secured, socket)
+	client, err := t.http2.NewClientConn(context.WithValue(ctx, streamKey{}, stream), "http", "unused:80")
+	if err != nil {
+		_ = stream.Close()
+		return nil, err
+	}
+	return &conn{socket: socket, http2: client}, nil
+}
+
+// hasStream reports whether c can take one more request. Reserve will not do: if the
+// server then lowers its limit, the reservations wait for each other for ever.
+func (c *conn) hasStream() bool {
+	free := c.http2.Available()
+	return free > 0 && (c.users < free || c.users < free+c.http2.InFlight())
+}
+
+// turnedAway is in the text of the errors for a request that the server did not take.
+// net/http exports none of them. A false match costs only a resend.
+var turnedAway = []string{
+	"REFUSED_STREAM", "graceful shutdown GOAWAY", "received GOAWAY from server", "client conn not usable", "could not be established",
+}
+
+// sendHTTP2 releases c, at once or at the end of the response's body.
+func (c *conn) sendHTTP2(req *http.Request) (*http.Response, error) {
+	resp, err := c.http2.RoundTrip(req)
+	if err == nil {
+		resp.Body = &body{ReadCloser: resp.Body, conn: c, ctx: req.Context()}
+		return resp, nil
+	}
+	c.release(c.http2.Err() == nil) // one that closed before its first request goes on seeming available
+	if text := err.Error(); slices.ContainsFunc(turnedAway, func(sign string) bool { return strings.Contains(text, sign) }) {
+		return nil, resendError{error: err}
+	}
+	return nil, err
+}
+
+// readAhead is several short responses. TLS by itself reads a record at a time.
+const readAhead = 32 << 10
+
+// A bufferedConn reads through r, once that is set.
+type bufferedConn struct {
+	net.Conn
+	r *bufio.Reader
+}
+
+func (c *bufferedConn) Read(p []byte) (int, error) {
+	if c.r != nil {
+		return c.r.Read(p)
+	}
+	return c.Conn.Read(p)
+}
+
+// maxBatch is how much may wait to be written before Write blocks.
+const maxBatch = 64 << 10
+
+// A batchingConn joins the writes of the goroutines that are ready to run into one.
+// It waits for no timer. After a write has failed, what the server had sent can still be read.
+type batchingConn struct {
+	net.Conn
+	socket net.Conn
+
+	mu      sync.Mutex
+	changed sync.Cond
+	batch   []byte
+	err     error // why nothing more is written
+}
+
+func newBatchingConn(stream, socket net.Conn) *batchingConn {
+	c := &batchingConn{Conn: stream, socket: socket}
+	c.changed.L = &c.mu
+	go c.writeBatches()
+	return c
+}
+
+func (c *batchingConn) Write(p []byte) (int, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for len(c.batch) >= maxBatch && c.err == nil {
+		c.changed.Wait()
+	}
+	if c.err != nil {
+		return 0, c.err
+	}
+	c.batch = append(c.batch, p...)
+	c.changed.Broadcast()
+	return len(p), nil
+}
+
+func (c *batchingConn) writeBatches() {
+	var batch []byte
+	for {
+		c.mu.Lock()
+		for len(c.batch) == 0 && c.err == nil {
+			c.changed.Wait()
+		}
+		c.mu.Unlock()
+		runtime.Gosched()
+
+		c.mu.Lock()
+		batch, c.batch = c.batch, batch[:0]
+		err := c.err
+		c.changed.Broadcast()
+		c.mu.Unlock()
+		if err == nil {
+			_, err = c.Conn.Write(batch)
+		}
+		if err != nil {
+			c.fail(err)
+			return
+		}
+	}
+}
+
+func (c *batchingConn) fail(err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.err = cmp.Or(c.err, err)
+	c.changed.Broadcast()
+}
+
+func (c *batchingConn) Close() error {
+	c.fail(net.ErrClosed)
+	return c.socket.Close()
+}
