@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/atmost/atmost"
 	"github.com/atmost/atmost/cmd/atmost/internal/fetch/folder"
@@ -16,9 +17,10 @@ import (
 )
 
 const (
-	// A file of this length is kept from its first byte, in case of a kill. A
-	// shorter one is kept only once it has broken off, which spares most files the cost.
+	// A file of this length is kept from its first byte, in case of a kill. A shorter
+	// one is kept once it has broken off or taken keptAfter, which spares most files the cost.
 	keptAtOnce = 256 << 10
+	keptAfter  = 50 * time.Millisecond
 
 	// An attempt has made progress if it got leastGain bytes, or one of mostPieces of the file.
 	leastGain  = 4 << 10
@@ -201,13 +203,8 @@ func (x *exchange) save(t *folder.Target, source folder.Source, body *watchedBod
 		if x.part, err = x.folder.Begin(t, source); err != nil {
 			return err
 		}
-		if (source.Length < 0 || source.Length >= keptAtOnce) && x.canKeep(source) {
-			x.part.Keep(x.a.Identity())
-		}
 	}
-	counted := &countedBody{body, x.a.Transfer(body.size, source.Length)}
-	err = x.part.Append(t, counted, buf[:], x.settings.MaxSize > 0)
-	switch body.stored(); {
+	switch err = x.fill(t, body, buf); {
 	case err != nil:
 		return err
 	case source.Length >= 0 && body.size > source.Length:
@@ -219,6 +216,27 @@ func (x *exchange) save(t *folder.Target, source folder.Source, body *watchedBod
 		return x.part.Finish(t)
 	}
 	return body.err
+}
+
+// fill adds body to x's part, and sees to it that a kill loses little of that.
+func (x *exchange) fill(t *folder.Target, body *watchedBody, buf *bodyBuffer) error {
+	defer body.stored()
+	part, item := x.part, x.a.Identity()
+	switch {
+	case part.Kept() || !x.canKeep(part.Source):
+	case part.Source.Length >= keptAtOnce:
+		part.Keep(item)
+	default:
+		kept := make(chan struct{})
+		timer := time.AfterFunc(keptAfter, func() { part.Keep(item); close(kept) })
+		defer func() {
+			if !timer.Stop() {
+				<-kept
+			}
+		}()
+	}
+	counted := &countedBody{body, x.a.Transfer(part.Size, part.Source.Length)}
+	return part.Append(t, counted, buf[:], x.settings.MaxSize > 0)
 }
 
 // A countedBody shows in the display.

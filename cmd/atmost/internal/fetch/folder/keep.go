@@ -33,7 +33,7 @@ type Source struct {
 func keptName(item results.Key) string { return partPrefix + hex.EncodeToString(item[:]) }
 
 // Keep makes the part outlast its attempt, and the process. It does nothing if that
-// cannot be, as when another process is fetching the same item.
+// cannot be, as when another process is fetching the same item. It may run during Append.
 func (p *Part) Keep(item results.Key) {
 	if p.Kept() {
 		return
