@@ -1,9 +1,9 @@
 //go:build unix
 
 // Command fetch measures "atmost fetch" against nginx on loopback, and prints
-// Markdown tables. It needs nginx and curl. Name sections to run only those:
+// Markdown tables. It needs nginx, curl and aria2. Name sections to run only those:
 //
-//	go run ./fetch [-curl PATH] [-urls N] [speed] [options] [large] [sizes] [limit] [body] [memory]
+//	go run ./fetch [-curl PATH] [-aria2 PATH] [-urls N] [-files N] [speed] [options] [large] [downloads] [resume] [sizes] [limit] [body] [memory]
 package main
 
 import (
@@ -33,7 +33,7 @@ func main() {
 	for _, section := range []struct {
 		name string
 		run  func(*rig)
-	}{{"speed", speed}, {"options", options}, {"large", large}, {"sizes", sizes}, {"limit", limit}, {"body", body}, {"memory", memory}} {
+	}{{"speed", speed}, {"options", options}, {"large", large}, {"downloads", downloads}, {"resume", resume}, {"sizes", sizes}, {"limit", limit}, {"body", body}, {"memory", memory}} {
 		if err == nil && (flag.NArg() == 0 || slices.Contains(flag.Args(), section.name)) {
 			err = r.try(section.run)
 		}
