@@ -3,7 +3,7 @@ package httplimit
 import (
 	"context"
 	"errors"
-	"sync"
+	"io"
 	"sync/atomic"
 	"time"
 
@@ -11,7 +11,7 @@ import (
 	"github.com/atmost/atmost/internal/watchdog"
 )
 
-// An attempt is one sending of a request.
+// An attempt is one sending of a request. It must not lead to its heldBody.
 type attempt struct {
 	slot atmost.Slot
 	trip *trip
@@ -24,8 +24,7 @@ type attempt struct {
 	stall  time.Duration // 0 for no limit
 
 	released atomic.Bool
-	mu       sync.Mutex
-	answered bool // so that an upload which goes on no longer sets the limit
+	body     io.ReadCloser // of the response, once the caller has that
 }
 
 // startAttempt returns the attempt that slot is for, or gives slot back if it came too late.
@@ -48,23 +47,6 @@ func startAttempt(caller context.Context, slot atmost.Slot, tr *trip, clock *wat
 		}
 	})
 	return a, nil
-}
-
-// whileUnanswered sets a's limit, unless its response has begun.
-func (a *attempt) whileUnanswered(limit time.Duration) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if !a.answered {
-		a.ctx.Reset(limit)
-	}
-}
-
-// gotAnswer lifts a's limit.
-func (a *attempt) gotAnswer() {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.answered = true
-	a.ctx.Reset(0)
 }
 
 // withValues is a context that has the values of another too.

@@ -7,22 +7,36 @@ import (
 	"maps"
 	"net/http"
 	"runtime"
+	"sync"
 	"time"
+
+	"github.com/atmost/atmost/internal/queue"
 )
+
+// watchAfter is how long a body may be open before anything watches for the end of its
+// context, or for its being dropped. That costs more than all else that a Transport
+// does, and most bodies have ended by then.
+const watchAfter = 2 * time.Millisecond
+
+// bodies holds those that are open and not yet watched.
+type bodies struct {
+	mu    sync.Mutex // guards the watches of the bodies too
+	young queue.List[heldBody]
+	due   bool // watchYoung is
+}
 
 // attach gives resp the body of original, of which it is a copy, and makes that
 // end a with outcome. The base holds on to original, so a body that hung from
 // there would never be collected.
-func attach(resp, original *http.Response, a *attempt, outcome error) {
+func (bs *bodies) attach(resp, original *http.Response, a *attempt, outcome error) {
 	// After a 101 the body is the connection, which must stay writable and is no
 	// request any more.
 	if resp.Body = original.Body; resp.Body == http.NoBody || resp.StatusCode == http.StatusSwitchingProtocols {
 		a.finish(outcome)
 		return
 	}
-	h := &hold{attempt: a, body: original.Body}
-	b := &heldBody{hold: h, resp: resp, original: original, outcome: outcome, unread: resp.ContentLength, stall: a.stall}
-	resp.Body = b
+	b := &heldBody{attempt: a, all: bs, resp: resp, original: original, outcome: outcome, unread: resp.ContentLength}
+	a.body, resp.Body = original.Body, b
 	// Only HTTP/1 marks an empty body as NoBody.
 	if resp.ProtoMajor >= 2 && (resp.ContentLength == 0 || resp.Request != nil && resp.Request.Method == http.MethodHead) {
 		a.release(outcome)
@@ -30,12 +44,28 @@ func attach(resp, original *http.Response, a *attempt, outcome error) {
 		b.unread = -1 // a base that does not fill it in
 	}
 	if resp.ContentLength <= 0 { // it may be a stream, and silent for any time
-		b.stall = 0
+		a.stall = 0
 	}
-	h.unwatch = context.AfterFunc(&a.ctx, func() { a.release(spend(context.Cause(&a.ctx))) })
-	if !simulated() {
+	inBubble := simulated()
+	bs.mu.Lock()
+	defer bs.mu.Unlock()
+	if inBubble {
+		b.watchContext()
+	} else if bs.young.Push(&b.link, b); !bs.due {
+		bs.due = true
+		time.AfterFunc(watchAfter, bs.watchYoung)
+	}
+}
+
+func (bs *bodies) watchYoung() {
+	bs.mu.Lock()
+	defer bs.mu.Unlock()
+	bs.due = false
+	for b := range bs.young.All {
+		bs.young.Remove(&b.link)
+		b.watchContext()
 		// Closing may block, which would hold up other cleanups.
-		b.cleanup = runtime.AddCleanup(b, func(h *hold) { go h.close(errDropped) }, h)
+		b.cleanup = runtime.AddCleanup(b, func(a *attempt) { go a.close(errDropped) }, b.attempt)
 	}
 }
 
@@ -48,32 +78,44 @@ func simulated() bool {
 
 var errDropped = errors.New("httplimit: the body of a response was never closed")
 
-// A hold is what a body must give back. It must not lead to its heldBody.
-type hold struct {
-	*attempt
-	body    io.ReadCloser
-	unwatch func() bool
-}
-
-func (h *hold) close(outcome error) error {
-	h.unwatch()
-	defer h.finish(outcome)
-	return spend(h.body.Close())
+func (a *attempt) close(outcome error) error {
+	defer a.finish(outcome)
+	return spend(a.body.Close())
 }
 
 // A heldBody holds a slot until it ends, or is collected.
 type heldBody struct {
-	*hold
+	*attempt
+	all            *bodies
 	resp, original *http.Response
 	outcome        error
-	unread         int64         // negative if unknown
-	stall          time.Duration // the limit of each Read
-	cleanup        runtime.Cleanup
+	unread         int64 // negative if unknown
+
+	link    queue.Link[heldBody]
+	unwatch func() bool
+	cleanup runtime.Cleanup
+}
+
+func (b *heldBody) watchContext() {
+	a := b.attempt
+	b.unwatch = context.AfterFunc(&a.ctx, func() { a.release(spend(context.Cause(&a.ctx))) })
+}
+
+// stopWatching is for a body that is being closed.
+func (b *heldBody) stopWatching() {
+	b.all.mu.Lock()
+	defer b.all.mu.Unlock()
+	if b.link.Listed() {
+		b.all.young.Remove(&b.link)
+	} else if b.unwatch != nil {
+		b.unwatch()
+		b.cleanup.Stop()
+	}
 }
 
 func (b *heldBody) Read(p []byte) (int, error) {
 	defer runtime.KeepAlive(b)
-	if b.stall > 0 {
+	if b.stall > 0 && b.unread != 0 {
 		b.ctx.Reset(b.stall)
 		defer b.ctx.Reset(0)
 	}
@@ -86,7 +128,6 @@ func (b *heldBody) Read(p []byte) (int, error) {
 		} else {
 			maps.Copy(b.resp.Trailer, b.original.Trailer)
 		}
-		b.unwatch()
 		b.finish(b.outcome)
 	case err != nil:
 		err = b.timedOut(err)
@@ -99,6 +140,6 @@ func (b *heldBody) Read(p []byte) (int, error) {
 
 func (b *heldBody) Close() error {
 	defer runtime.KeepAlive(b)
-	b.cleanup.Stop()
+	b.stopWatching()
 	return b.close(b.outcome)
 }

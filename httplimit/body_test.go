@@ -62,6 +62,19 @@ func TestADroppedBodyIsClosedWhenItIsCollected(t *testing.T) {
 	}
 }
 
+func TestAnUnreadBodyEndsWithItsContext(t *testing.T) {
+	transport := &Transport{Limiter: atmost.New(1), Base: baseFunc(func(*http.Request) (*http.Response, error) {
+		return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(nil)}, nil
+	})}
+	for range 3 { // each needs the slot of the one before
+		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+		resp, err := transport.RoundTrip(httptest.NewRequestWithContext(ctx, http.MethodGet, home, nil))
+		must(t, err)
+		defer resp.Body.Close()
+		cancel()
+	}
+}
+
 func TestDroppingABodyInSimulatedTimeIsNotFatal(t *testing.T) {
 	eachProtocol(t, "it is left alone", func(s *site) {
 		s.handler = func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok") }

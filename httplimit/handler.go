@@ -50,7 +50,7 @@ func (h Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	opts := []atmost.TaskOption{atmost.MaxWait(max(cmp.Or(h.MaxWait, defaultMaxWait), 0))}
 	if h.Options != nil {
-		opts = append(opts, h.Options(r)...)
+		opts = append(append(make([]atmost.TaskOption, 0, 4), opts...), h.Options(r)...) // on the stack
 	}
 	served := false
 	err := h.Limiter.Do(r.Context(), func(ctx context.Context) error {

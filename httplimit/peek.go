@@ -16,6 +16,12 @@ import (
 // then it returns nothing. whole is whether the body has ended or failed.
 func peek(resp *http.Response, patience time.Duration, more func(start []byte) bool) (start []byte, whole bool) {
 	b := &peekedBody{recorder: recorder{body: resp.Body}, ready: make(chan struct{})}
+	if earlier, ok := resp.Body.(*peekedBody); ok && earlier.atRest() {
+		if earlier.err != nil {
+			return earlier.start, true
+		}
+		b.recorder = earlier.recorder
+	}
 	resp.Body = b
 	go func() {
 		defer close(b.ready)
@@ -52,7 +58,9 @@ func (r *recorder) Read(p []byte) (n int, err error) {
 // fill reads once.
 func (r *recorder) fill() {
 	r.start = slices.Grow(r.start, bytes.MinRead)
-	_, _ = r.Read(r.start[len(r.start):cap(r.start)])
+	var n int
+	n, r.err = r.body.Read(r.start[len(r.start):cap(r.start)])
+	r.start = r.start[:len(r.start)+n]
 }
 
 // A peekedBody replays its recorder, and goes on from there. Closing it ends a peek.
@@ -60,6 +68,15 @@ type peekedBody struct {
 	recorder
 	ready chan struct{} // closed once the recorder is at rest
 	late  atomic.Bool   // so the read that is under way is the last
+}
+
+func (b *peekedBody) atRest() bool {
+	select {
+	case <-b.ready:
+		return true
+	default:
+		return false
+	}
 }
 
 func (b *peekedBody) Read(p []byte) (int, error) {

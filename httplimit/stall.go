@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/atmost/atmost/internal/watchdog"
@@ -33,35 +34,60 @@ func (t *Transport) stallLimit(req *http.Request, hasDeadline, answered bool) ti
 // A body this short is written at once. Wrapped, it would cost a packet of its own.
 const shortUpload = 64 << 10
 
-// watchUpload has req's body, and those from its GetBody, hold off a's stall limit.
-// stream is whether the caller gave it no GetBody, so that it may be slow to read.
-func watchUpload(req *http.Request, a *attempt, stream bool) {
+// An uploadWatch lets a request's body hold off the stall limit until the response begins.
+type uploadWatch struct {
+	ctx   *watchdog.Context
+	limit time.Duration
+
+	mu      sync.Mutex
+	stopped bool
+}
+
+// watchUpload has req's body watched, and those from its GetBody, or returns nil if there
+// is no need. stream is whether the caller gave it no GetBody, so that it may be slow to read.
+func watchUpload(req *http.Request, a *attempt, stream bool) *uploadWatch {
 	if a.stall == 0 || !hasBody(req) || req.ContentLength > 0 && req.ContentLength <= shortUpload && !stream {
-		return
+		return nil
 	}
-	limit := a.stall
-	req.Body = &watchedUpload{req.Body, a, limit}
+	w := &uploadWatch{ctx: &a.ctx, limit: a.stall}
+	req.Body = &watchedUpload{req.Body, w}
 	if get := req.GetBody; get != nil {
 		req.GetBody = func() (io.ReadCloser, error) {
 			body, err := get()
 			if err != nil {
 				return nil, err
 			}
-			return &watchedUpload{body, a, limit}, nil
+			return &watchedUpload{body, w}, nil
 		}
+	}
+	return w
+}
+
+func (w *uploadWatch) reset(limit time.Duration) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !w.stopped {
+		w.ctx.Reset(limit)
+	}
+}
+
+func (w *uploadWatch) stop() {
+	if w != nil {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.stopped = true
 	}
 }
 
 // A watchedUpload does not count the time for which its source is slow.
 type watchedUpload struct {
 	io.ReadCloser
-	a     *attempt
-	limit time.Duration
+	watch *uploadWatch
 }
 
 func (u *watchedUpload) Read(p []byte) (int, error) {
-	u.a.whileUnanswered(0)
-	defer u.a.whileUnanswered(u.limit)
+	u.watch.reset(0)
+	defer u.watch.reset(u.watch.limit)
 	return u.ReadCloser.Read(p)
 }
 

@@ -81,6 +81,7 @@ type Transport struct {
 	limiter *atmost.Limiter
 	gauges  gauges
 	hosts   hosts
+	bodies  bodies
 	clock   *watchdog.Clock // apart, so that its timer does not keep t alive
 
 	baseTimesOut bool
@@ -235,7 +236,7 @@ func (t *Transport) exchange(req *http.Request, a *attempt, host string, apart b
 				} else if t.Settle != nil && (outcome == nil || final) {
 					settleAtEnd(&a.ctx, resp, &copied, t.Settle)
 				}
-				attach(&copied, resp, a, outcome)
+				t.bodies.attach(&copied, resp, a, outcome)
 				a = nil
 				return &copied, nil
 			}
@@ -292,10 +293,11 @@ func (t *Transport) send(a *attempt, req *http.Request, first, stream bool) (*ht
 		}
 		copied.Body = body
 	}
-	watchUpload(copied, a, stream)
+	watch := watchUpload(copied, a, stream)
 	a.ctx.Reset(a.stall)
 	resp, err := t.sender.RoundTrip(copied)
-	a.gotAnswer()
+	watch.stop()
+	a.ctx.Reset(0)
 	switch {
 	case err != nil:
 		return nil, err
