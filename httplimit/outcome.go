@@ -41,7 +41,9 @@ func (e *StatusError) Error() string {
 // that run requests as tasks instead of through a [Transport]. ctx is the
 // task's. resp and err are the results of sending req, or err is that of reading
 // the body. Call it before reading the body: it may look at the start, and then
-// replaces resp.Body with one that reads the same.
+// replaces resp.Body with one that reads the same. The look covers 16 KiB. It waits up
+// to a second for a 400, 403 or 429, and 100 ms for a 200 that is short or JSON and
+// answers a POST to a path with "graphql" in it.
 //
 // The result is nil if the request was served, which a few services deny with a
 // 200. Otherwise it wraps err or a [StatusError]. It is [atmost.Throttled] if the
@@ -51,6 +53,8 @@ func (e *StatusError) Error() string {
 // [atmost.Bucket], for which the task should have a cost in [Tokens].
 //
 // A request that may have been applied is sent again only if it is [Idempotent].
+// That goes for any error of an [http.Client], which hides whether a redirect came first.
+// Up to 1% is added at random to a wait that the server names.
 func Outcome(ctx context.Context, req *http.Request, resp *http.Response, err error) error {
 	switch {
 	case err == nil:

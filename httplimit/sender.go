@@ -24,6 +24,12 @@ import (
 // is known to have ignored it. It also keeps such a request off a connection that
 // the server may be about to close as idle, and its errors tell [Outcome] whether
 // the request went out. A GET, HEAD, OPTIONS or TRACE may still be repeated.
+//
+// Such a request takes a new connection if the old one has idled for over 40 ms, and
+// for over half the time that the host has been seen to keep one. That is not done if
+// it is [Idempotent], has a body and no GetBody, or has a body on HTTP/2. One without
+// a body that a GOAWAY overtakes counts as possibly applied, because net/http does not
+// show whether it was that or a reset.
 type Sender struct {
 	base    http.RoundTripper
 	wrapped bool // base is no http.Transport, and may make requests of its own

@@ -18,15 +18,24 @@ import (
 // adapts, with 64 at most for a host and 1024 over all hosts.
 //
 // A request holds its slot until its response's body is read to the end or
-// closed, or its context ends, or failing those until the body is collected.
-// One that is refused for load is sent again when the server allows; see
-// [Outcome]. If that cannot be, because its deadline comes first, its retries run
-// out or its body was read and has no GetBody, the caller gets the last response as the server
-// sent it.
+// closed, or its context ends, or failing those until the body is collected, which
+// does not happen inside testing/synctest. A 101 response gives its slot back at once.
+//
+// A request that is refused for load is sent again when the server allows; see
+// [Outcome]. The caller gets the last response as the server sent it if the deadline
+// comes first, the retries run out, the request's body was read and has no GetBody,
+// or the response's body is over 1 MiB or takes over 5 seconds.
 //
 // Under overload, a request that has queued until too little of its deadline is
 // left is not sent. Its error is a timeout, and matches both
-// [context.DeadlineExceeded] and [atmost.ErrBusy].
+// [context.DeadlineExceeded] and [atmost.ErrBusy]. That stops once none has been shed
+// for the length of a timeout. Hosts with few requests are judged together.
+//
+// A task may send through its own limiter, and lends its slots to the request. No error
+// of a Transport throttles the limiter of a task that returns it.
+//
+// Redirects are the [http.Client]'s to follow. It drops Authorization across hosts but
+// not across ports, and forwards a header such as X-Api-Key anywhere.
 //
 // A Transport is safe for concurrent use. Its fields must not change once it is
 // in use.
