@@ -120,7 +120,7 @@ func TestAdaptiveFindsTheLimit(t *testing.T) {
 		s := service{latency: tenth, wait: time.Second, refuses: above(20)}
 		l := atmost.New(50, atmost.Adaptive(atmost.StartAt(50)))
 		s.finishes(t, l, 60)
-		equal(t, "refusals", s.refused, 30)
+		inRange(t, "refusals", s.refused, 30, 31) // and one to tell it from a bucket of 20
 		equal(t, "limit", limitOf(t, l, ""), 20)
 	})
 	bubble(t, "of a rate that one slot would pass", func(t *testing.T) {
@@ -744,4 +744,50 @@ func TestFailuresReportedThroughASlotDoNotGrowTheLimit(t *testing.T) {
 		equal(t, "limit after failures", limitAfter(t, errBoom), 2)
 		equal(t, "grew after successes", limitAfter(t, nil) > 2, true)
 	})
+}
+
+// A POST that fails cannot go again, so no retry shows whose fault that was.
+func TestAdaptiveWithTasksThatCannotBeRepeated(t *testing.T) {
+	const ideal = 5 * time.Second
+	down := func(at time.Duration) bool { return at > 2*time.Second && at < 12*time.Second }
+	for name, c := range map[string]struct {
+		bad  func(item int) bool
+		full func(at time.Duration, busy int) bool
+		most time.Duration
+		lost int
+	}{
+		"the first 20 bad":  {bad: func(i int) bool { return i < 20 }, most: ideal + 4*time.Second},
+		"the first 100 bad": {bad: func(i int) bool { return i < 100 }, most: ideal + 4*time.Second},
+		"100 adjacent bad":  {bad: func(i int) bool { return i/100 == 2 }, most: ideal + 5*time.Second},
+		"one in ten bad":    {bad: func(i int) bool { return i%10 == 3 }, most: ideal + 4*time.Second},
+		"an outage":         {full: func(at time.Duration, _ int) bool { return down(at) }, most: ideal + 13*time.Second, lost: 40},
+		"an outage in a run of bad ones": {
+			bad:  func(i int) bool { return i < 200 },
+			full: func(at time.Duration, _ int) bool { return down(at) }, most: ideal + 20*time.Second, lost: 40,
+		},
+		"errors above 10 at once": {full: func(_ time.Duration, busy int) bool { return busy >= 10 }, most: 11 * time.Second, lost: 25},
+		"errors above 1 at once":  {full: func(_ time.Duration, busy int) bool { return busy >= 1 }, most: 100 * time.Second, lost: 48},
+	} {
+		bubble(t, name, func(t *testing.T) {
+			began := time.Now()
+			var busy, lost, last atomic.Int64
+			post := func(_ context.Context, item int) (int, error) {
+				bad := c.bad != nil && c.bad(item)
+				level := busy.Add(1)
+				full := c.full != nil && c.full(time.Since(began), int(level-1))
+				if !full {
+					defer busy.Add(-1)
+				} else if busy.Add(-1); !bad {
+					lost.Add(1)
+				}
+				if time.Sleep(tenth); !bad {
+					last.Store(int64(time.Since(began)))
+				}
+				return 0, errorIf(bad || full, atmost.Final(atmost.Throttled(errBoom, 0)))
+			}
+			_, _ = atmost.Map(bg, atmost.New(16, atmost.Adaptive()), upTo(800), post, atmost.KeepGoing())
+			inRange(t, "time of the healthy ones", time.Duration(last.Load()), 0, c.most)
+			inRange(t, "healthy ones lost", int(lost.Load()), 0, c.lost)
+		})
+	}
 }

@@ -17,6 +17,7 @@ type evidence struct {
 	newestAt  rule.Time // when it began
 	recovered rule.Time // when a task that had been refused last did
 	undo      *undo     // of the refusals since then
+	streak    streak
 	waryUntil rule.Time // until when a denial may be a ban
 	sureUntil rule.Time // and until when it is believed at once
 
@@ -51,10 +52,21 @@ func (r *Rule) answered(now rule.Time, a *rule.Attempt) {
 		e.blamed, e.witnesses, e.probes = 0, 0, 0
 		r.control.noise.refill()
 	}
+	if e.streak.succeeded(f) && e.undo != nil {
+		r.takeBack()
+	}
 	if h.Count > 0 {
 		e.recovered, e.undo = now, nil
-		r.control.noise.recovered(h.Strikes > 0, h.Presumed && h.Epoch == r.control.epoch.id)
+		r.control.noise.doubted = r.control.noise.doubted || h.Presumed && h.Epoch == r.control.epoch.id
 	}
+}
+
+// takeBack restores the settings from before the refusals that have proved to be the tasks' own.
+func (r *Rule) takeBack() {
+	c := &r.control
+	c.settings, c.last, c.noise.series = r.evidence.undo.settings, epoch{}, series{}
+	c.noise.refill()
+	c.epoch, r.evidence.undo = epoch{id: c.epoch.id + 1, after: c.pausedUntil}, nil
 }
 
 // banned reports whether the denial of a may be a ban.
@@ -79,40 +91,52 @@ func (r *Rule) tooSoonToTell(now rule.Time, a *rule.Attempt) bool {
 
 // refused weighs an attempt that did not get through, and might another time.
 func (r *Rule) refused(now rule.Time, a *rule.Attempt, o *rule.Outcome) rule.Verdict {
-	c, e, h := &r.control, &r.evidence, &a.History.Refusals
+	c, e, f, h := &r.control, &r.evidence, &a.History.Flight, &a.History.Refusals
 	if o.Kind == rule.Refused {
 		e.waryUntil = max(e.waryUntil, now+banMemory)
 	} else if o.Kind == rule.Denied && e.probes > 1 {
 		e.waryUntil = now + memory // it does ban, and the next denial may overtake its refusal
 	}
+	c.doom(now, flightOf(a))
 	again, overtaken := h.Count > 0, h.Count > 0 && e.newest > h.Serial
-	if !again {
-		h.Since = a.History.Flight.Started
-	} else if overtaken {
-		h.Overtaken++
-	} else if h.Count > 1 && e.newestAt < h.Since {
+	switch {
+	case !again:
+		h.Since, h.Serial = f.Started, r.quota.starts
+	case overtaken:
+		h.Overtaken, h.Serial = h.Overtaken+1, r.quota.starts
+	case h.Count > 1 && e.newestAt < h.Since:
 		h.Presumed = false // nothing has got through since, so it may be an outage
 	}
-	h.Count++
-	h.Serial, h.Epoch = r.quota.starts, c.epoch.id
+	h.Count, h.Epoch = h.Count+1, c.epoch.id
 
-	v := rule.Verdict{Free: true, KeepPlace: true, Delay: o.Wait, Probe: again}
+	inStreak := e.streak.failed(f, again && !o.Final, f.Started == c.epoch.began && (again || f.Level == a.Weight))
+	v := rule.Verdict{Free: true, KeepPlace: !inStreak, Delay: o.Wait, Probe: again || e.streak.alone && (o.Final || e.streak.passed > 0)}
 	suspect := h.Presumed || h.Overtaken > 1 || h.Overtaken > 0 && e.recovered < h.Since
 	struck := again && suspect && (overtaken || e.blamed == 0)
 	switch {
+	case inStreak:
+		c.excused(flightOf(a))
+		h.Presumed = true
+	case e.blamed != 0 && h.Strikes > 0 && h.Pardoned != e.blamed:
+		// Only suspects are left, and one may be healthy. Each gets a turn without a pause.
+		c.excused(flightOf(a))
+		h.Pardoned, v.KeepPlace, v.Probe = e.blamed, false, false
 	case e.blamed != 0:
 		r.blame(now, a, o, &v)
-	case (struck || overtaken) && !c.noise.doubted, r.quota.wasEarly(&a.History.Flight):
+		v.KeepPlace = h.Count <= 2 || c.noise.bad <= 1
+	case struck && !c.noise.doubted, r.quota.wasEarly(f):
 		c.excused(flightOf(a))
 	case e.newest > 0 && c.noise.excuses(o.Kind != rule.Refused, o.Wait > credibleWait):
 		c.excused(flightOf(a))
+		c.held(flightOf(a))
 		h.Presumed = h.Presumed || !again && c.noise.mostlyBad()
+		v.Delay = max(v.Delay, timerSlack) // if the downstream is full, it still is at this moment
 	default:
 		r.blame(now, a, o, &v)
 		struck = struck && overtaken
 	}
 	if struck {
-		r.strike(h, o, overtaken, &v)
+		r.strike(h, o, &v)
 	}
 	if o.Wait > longestPause && h.Overtaken > 0 && h.Count > 3 { // such waits are too dear for a wide margin
 		v.Free, v.Spent = false, h.Count-1
@@ -124,14 +148,15 @@ func (r *Rule) refused(now rule.Time, a *rule.Attempt, o *rule.Outcome) rule.Ver
 }
 
 // strike holds a refusal against its task, which then gives way to all others.
-func (r *Rule) strike(h *rule.Refusals, o *rule.Outcome, overtaken bool, v *rule.Verdict) {
+func (r *Rule) strike(h *rule.Refusals, o *rule.Outcome, v *rule.Verdict) {
 	c, e := &r.control, &r.evidence
 	if h.Strikes++; h.Strikes == 1 {
-		c.noise.proved(e.recovered < h.Since && overtaken)
-		if u := e.undo; u != nil && h.Witness && h.Since >= u.since {
+		if h.Presumed || e.recovered < h.Since {
+			c.noise.bad++
+		}
+		if u := e.undo; u != nil && c.noise.plausible() && h.Witness && h.Since >= u.since {
 			if u.bad++; 2*u.bad >= u.tasks {
-				c.restore(u.settings)
-				e.undo = nil
+				r.takeBack()
 			}
 		}
 	}
@@ -172,7 +197,9 @@ func (r *Rule) blame(now rule.Time, a *rule.Attempt, o *rule.Outcome, v *rule.Ve
 	if o.Wait <= credibleWait<<min(3*e.probes, 30) && (h.Count == 1 || e.probes > 1) || e.probes > 3 {
 		v.Pause = o.Wait
 	}
-	v.Probe = v.Probe || e.probes%2 == 1 || v.Pause < o.Wait // some downstreams refuse every first attempt
+	// A task that has been refused is a poor test where some are bad. But it gets every
+	// other turn, since some downstreams refuse every first attempt.
+	v.Probe = v.Probe || e.probes == 0 && c.noise.bad > 1 || e.probes%2 == 1 || v.Pause < o.Wait
 	if r.givesUp(now, a, o, v) {
 		return
 	}

@@ -5,10 +5,9 @@ import "github.com/atmost/atmost/internal/rule"
 // This file moves a controller's concurrency.
 
 const (
-	growth            = 0.25 // slots per success; more if calls are slow, as rounds are then dear
-	doomed            = 0.22 // of the refusals, which come late and so inflate the levels of successes
-	blur              = 0.16 // of a level, for the attempts that are only on their way
-	concurrencyBursts = 3.9  // a concurrency that is in doubt holds once it has sent this many bursts
+	growth = 0.25 // slots per success; more if calls are slow, as rounds are then dear
+	doomed = 0.23 // of the refusals, which come late and so inflate the levels of successes
+	blur   = 0.18 // of a level, for the attempts that are only on their way
 )
 
 // widen raises the concurrency if it is in use.
@@ -24,7 +23,7 @@ func (c *controller) widen(now rule.Time, f flight, l load) {
 		}
 	case float64(2*l.used) < c.concurrency || c.queueing.slow || c.queueing.exceeds(c.latency.Seconds()):
 		// More slots would not help.
-	case c.rate > 0 || c.epoch.grew || c.epoch.sent >= concurrencyBursts*c.burst:
+	default:
 		if c.rate == 0 && c.concurrency < float64(l.ceiling) {
 			c.epoch.widened = now
 		}
@@ -36,17 +35,19 @@ func (c *controller) widen(now rule.Time, f flight, l load) {
 // narrow sets the concurrency to what the downstream held, if it looks as if it
 // would hold no more: it refused a level that it had not just been accepting.
 func (c *controller) narrow(e *epoch) bool {
-	late := min(8*c.refusals.refusalLag.Seconds()/max(c.latency.Seconds(), 0.01), 1)
-	fits := e.inFlight > 0 && float64(e.inFlight)*(1+blur*late)+doomed*(e.lost-1) >= float64(e.proven)
+	fits := e.inFlight > 0 && float64(e.inFlight)*(1+blur)+doomed*(e.lost-1) >= float64(e.proven)
 	again, fitted := fits && e.inFlight == c.refusals.fitted, c.refusals.fitted > 0
 	if c.refusals.fitted = 0; fits {
 		c.refusals.fitted = e.inFlight
 	}
 	c.trusted = c.trusted || c.full > 0 && e.isLong(c.concurrency)
 	switch {
-	case fits && e.id == 0 && e.proven == 0:
-		// The first starts were not spread, so this may be the size of a bucket.
-		c.concurrency = float64(e.inFlight)
+	case e.id == 0 && e.inFlight > 0 && (e.proven == 0 || e.sent+e.lost <= 2*float64(c.start)):
+		// The first starts were not spread, so this may be the size of a bucket. If the
+		// refusals took as long as the work, they rather came from a full server.
+		if c.concurrency = float64(e.inFlight); e.proven > 0 {
+			c.full = e.inFlight + 1
+		}
 		return true
 	case fits && e.grew && (c.rate == 0 && e.inFlight > 1 || again):
 		// It was refused on reaching a new level. A second slot doubles the pace too.
@@ -58,10 +59,11 @@ func (c *controller) narrow(e *epoch) bool {
 	default:
 		return false
 	}
-	if again {
-		c.patience = min(2*c.patience, 4)
-	} else if e.inFlight+1 < c.full {
-		c.patience = fallPatience
+	if e.proven > e.inFlight && e.excused > 0 {
+		e.inFlight++ // bad tasks held slots too
+	}
+	if again || e.inFlight+1 < c.full {
+		c.confirm(again)
 	}
 	c.concurrency, c.full, c.rate = float64(e.inFlight), e.inFlight+1, 0
 	return true

@@ -37,11 +37,10 @@ type settings struct {
 	full        int  // the concurrency that was refused; 0 while the concurrency grows freely
 	trusted     bool // full has explained a long epoch
 
-	rate      float64       // the pace, in weight per second; 0 for none
-	tooFast   float64       // the pace that was refused
-	former    float64       // the pace that worked until the downstream's limit fell
-	burst     float64       // the least that any epoch got through, so no bucket holds more
-	burstTook time.Duration // how long that epoch lasted, if its pace was even
+	rate    float64 // the pace, in weight per second; 0 for none
+	tooFast float64 // the pace that was refused
+	former  float64 // the pace that worked until the downstream's limit fell
+	burst   float64 // the least that any epoch got through, so no bucket holds more
 
 	cost     time.Duration // of going too far, in time
 	lost     float64       // and in refusals
@@ -57,6 +56,7 @@ type epoch struct {
 	lost      float64   // refusals
 	excused   float64   // of sent, what was refused all the same
 	proven    int       // the most slots in use at the start of a success
+	provenBy  int64     // that attempt
 	grew      bool      // the concurrency was raised
 	widened   rule.Time // when it last was
 	allowance bool      // it got as many through as the one before
@@ -66,8 +66,10 @@ type epoch struct {
 	refusedAt rule.Time
 	inFlight  int // less what was refused, so what the downstream held
 	pace      float64
-	fault     bool // it was no plain refusal, and may have been an outage
-	named     bool // it named a wait
+	fault     bool  // it was no plain refusal, and may have been an outage
+	named     bool  // it named a wait
+	firstLost int64 // its attempt
+	overtaken bool  // a later one has succeeded
 }
 
 type mark struct {
@@ -77,6 +79,7 @@ type mark struct {
 
 // A flight is what a controller needs to know about an attempt that ends.
 type flight struct {
+	serial int64
 	epoch  int
 	at     rule.Time
 	weight int
@@ -92,18 +95,25 @@ type load struct {
 
 // The controller's constants, in all its files, were chosen by TestSweep.
 const (
-	spreadGain     = 1.2    // how much faster than the concurrency needs starts are spread
-	longestSpread  = 0.069  // seconds between starts
+	spreadGain     = 1.15   // how much faster than the concurrency needs starts are spread
+	longestSpread  = 0.072  // seconds between starts
 	shortestSpread = 0.0005 // timers cannot keep a shorter one, and would cost speed
 
-	probePauses  = 16.0  // a probe waits for as long as this many pauses,
-	probeCount   = 175.0 // and for this many successes,
-	fallPatience = 0.35  // or for this share of both if the limit has just fallen;
-	crawl        = 6.0   // successes that a second counts for
-	mostLost     = 6.0   // refusals that a probe is expected to cost
-	probeEach    = 110.0 // and for this many for each refusal that it may cost.
-	probeRest    = 20.0  // It goes anyway after this many pauses, or thrice as many rounds,
-	probeLeast   = 50.0  // and this many successes
+	probePauses = 24.0  // a probe waits for as long as this many pauses,
+	probeCount  = 170.0 // and for this many successes,
+	probeEach   = 180.0 // or this many for each refusal that it may cost,
+	mostLost    = 6.0   // of which there are no more than these.
+	crawl       = 4.9   // successes that a second counts for
+
+	leastPatience = 0.31 // scales those,
+	timePatience  = 0.55 // but the time by no less than this
+	mostPatience  = 4.5
+	patienceGain  = 2.2
+
+	probeRest  = 21.0 // a probe goes anyway after this many pauses,
+	restFloor  = 0.46 // each of at least this many seconds
+	restRounds = 3.0  // and rounds,
+	probeLeast = 58.0 // and after this many successes
 )
 
 // memory is how long what has been learned is taken to hold without fresh news.
@@ -119,12 +129,7 @@ func newController(start int) controller {
 func seconds(s float64) time.Duration { return time.Duration(min(s, 1e9) * float64(time.Second)) }
 
 // limit returns the slots that may be in use.
-func (c *controller) limit() int {
-	if e := &c.epoch; e.refusedAt != 0 && e.inFlight >= e.proven {
-		return max(min(int(c.concurrency), e.inFlight), 1) // as learn is likely to find
-	}
-	return int(c.concurrency)
-}
+func (c *controller) limit() int { return int(c.concurrency) }
 
 // hold says why an attempt of this weight must not start yet, and until when.
 func (c *controller) hold(now rule.Time, used, weight int) rule.Hold {
@@ -143,22 +148,23 @@ func (c *controller) hold(now rule.Time, used, weight int) rule.Hold {
 	return rule.Hold{}
 }
 
-func (c *controller) started(now rule.Time, weight int, l load) flight {
+func (c *controller) started(now rule.Time, weight int, l load) {
 	e := &c.epoch
 	first := e.began == 0
 	// Time in which nothing was asked says nothing about the downstream's rate.
-	if idle := l.used == weight && now-max(c.next, c.queueing.at) > time.Second; first || idle {
+	if idle := l.used == weight && now-max(c.next, c.queueing.at) > time.Second/2; first || idle {
+		c.step, c.good = mark{at: now}, 0
 		e.began, e.sent, e.steps = now, 0, [2]mark{{at: now}, {at: now}}
 	}
-	if c.next = max(c.next, now-timerSlack); first {
-		c.step, c.good = mark{at: now}, 0
-		// The first after a pause goes alone, for as long as a refusal takes.
+	// The first after a pause goes alone, for as long as a refusal takes, unless it is
+	// clear that the downstream is up and that the task is not the trouble.
+	sure := c.last.overtaken && c.refusals.empty == 0 && c.noise.bad == 0 && e.id > 1
+	if c.next = max(c.next, now-timerSlack); first && !sure {
 		c.next = now + max(c.refusals.refusalLag-seconds(c.gap(l)), 0)
 	}
 	e.sent += float64(weight)
 	c.next += min(seconds(c.gap(l)*float64(weight)), memory)
 	c.queueing.count(now, l.used-weight)
-	return flight{e.id, now, weight, l.used}
 }
 
 // gap returns the seconds to leave after a start. Besides keeping the pace, it
@@ -192,29 +198,39 @@ func (c *controller) succeeded(now rule.Time, f flight, l load) {
 	}
 	e := &c.epoch
 	if f.epoch != e.id || e.refusedAt != 0 {
+		e.overtaken = e.overtaken || f.epoch == e.id && f.serial > e.firstLost
 		return
 	}
-	e.proven = max(e.proven, f.level)
-	if f.at >= c.step.at {
-		c.good += float64(f.weight)
+	if f.level = c.levelOf(f); f.level >= e.proven {
+		e.proven, e.provenBy = f.level, f.serial
 	}
-	if l.backlog {
+	if c.held(f); l.backlog {
 		c.widen(now, f, l)
 		c.quicken(now)
 	}
 }
 
+// held counts f in favor of the present settings.
+func (c *controller) held(f flight) {
+	if f.at >= c.step.at {
+		c.good += float64(f.weight)
+	}
+}
+
+// confirm makes probes rarer while they find the same limit, and frequent once it has moved.
+func (c *controller) confirm(same bool) {
+	if c.patience = min(patienceGain*c.patience, mostPatience); !same {
+		c.patience = leastPatience
+	}
+}
+
 // rested reports whether it is time to try again what was once refused.
 func (c *controller) rested(now rule.Time) bool {
-	cost := c.cost.Seconds()
-	if !c.last.allowance {
-		cost = min(cost, outageSeconds)
-	}
+	cost := min(c.cost.Seconds(), outageSeconds)
 	// Where successes are few, time stands in for them.
 	held := (now - c.step.at).Seconds()
-	if busy := min(held, (now - c.epoch.began).Seconds()); c.good >= probeLeast && busy >= probeRest*max(cost, 0.25, 3*c.latency.Seconds()) {
+	if busy := min(held, (now - c.epoch.began).Seconds()); c.good >= probeLeast && busy >= probeRest*max(cost, restFloor, restRounds*c.latency.Seconds()) {
 		return true
 	}
-	return held >= c.patience*probePauses*cost &&
-		c.good+min(held*crawl, 3*c.good) >= max(c.patience*probeCount, probeEach*min(c.lost, mostLost))
+	return held >= max(c.patience, timePatience)*probePauses*cost && c.good+min(held*crawl, 3*c.good) >= c.patience*max(probeCount, probeEach*min(c.lost, mostLost))
 }

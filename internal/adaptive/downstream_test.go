@@ -41,12 +41,15 @@ type server struct {
 	latency float64 // of the work, which a refusal is spared
 	jitter  float64 // the deviation of its logarithm
 
+	slowErrors bool // they take as long as the work after all
+
 	refusal  rule.Kind
 	hint     hint
 	announce bool // the quota, with its reset rounded up to a second
 	epoch    bool // and that is the clock's second
 
 	flaky float64 // the share of attempts that are refused at random
+	cold  bool    // it refuses every first attempt
 	down  span
 	ban   ban
 }

@@ -26,26 +26,24 @@ type series struct {
 	began                 rule.Time
 	passed                float64 // the best rate that they have had
 	surprises             float64
-	believed              float64 // the share that the series before it showed
 }
 
 const (
 	noiseMemory = 300.0 // successes
-	noiseMargin = 3.7   // times the share that was seen
-	noiseCredit = 5.9
-	keptNoise   = 0.69 // of the random share, when the credit has run out
+	noiseMargin = 5.2   // times the share that was seen
+	noiseCredit = 5.5
+	keptNoise   = 0.73 // of the random share, when the credit has run out
+	mostBad     = 0.15
 	mostNoise   = 0.29
-	runCredit   = 4.0 // for each bad task, since more may follow
 
 	freeLapses = 2.0
-	firstLapse = 0.33 // what a fault counts for until then
-	lapseShare = 0.03
+	firstLapse = 0.32 // what a fault counts for until then
+	lapseShare = 0.021
 
-	firstNoise  = 0.1
-	faultBelow  = 1.4 // errors are likelier to be noise
-	noiseBelow  = 0.92
+	faultBelow  = 1.05 // errors are likelier to be noise
+	noiseBelow  = 0.93
 	surprise    = 0.15 // the least that such an epoch counts for, of the 1 that is needed
-	noiseStreak = 150.0
+	noiseStreak = 89.0
 )
 
 func (n *noise) share() float64 { return n.random + n.bad/max(n.seen, 1) }
@@ -56,28 +54,14 @@ func (n *noise) most() float64 { return min(n.share()*noiseMemory, noiseCredit+n
 
 func (n *noise) succeeded(concurrency float64) {
 	n.round = concurrency
-	const keep = 1 - 1/noiseMemory
+	keep := 1 - 1/noiseMemory
 	n.bad, n.seen, n.random = n.bad*keep, n.seen*keep+1, n.random*keep
 	n.lapses = max(n.lapses-lapseShare, 0)
-	n.credit = min(n.credit+noiseMargin*n.random+min(noiseMargin*n.bad/n.seen, mostNoise), max(n.most(), n.credit*0.97))
+	n.credit = min(n.credit+noiseMargin*n.random+min(noiseMargin*n.bad/n.seen, mostNoise), n.most())
 }
 
-// proved is for a task that turned out to be refused whatever the load. If that is
-// certain, more are expected, since they come in runs.
-func (n *noise) proved(certain bool) {
-	if n.bad++; certain {
-		n.credit = min(max(n.credit+runCredit, n.most()), noiseMemory)
-	}
-}
-
-// recovered is for a task that was refused and then succeeded, although it may have
-// been counted as bad, or presumed to be at the present settings.
-func (n *noise) recovered(counted, presumed bool) {
-	if counted {
-		n.bad = max(n.bad-1, 0)
-	}
-	n.doubted = n.doubted || presumed
-}
+// plausible is false if so many tasks look bad that overload is the likelier cause.
+func (n *noise) plausible() bool { return n.bad < 2+mostBad*n.seen }
 
 func (n *noise) mostlyBad() bool { return n.random < n.share()/4 }
 
@@ -111,7 +95,7 @@ func (n *noise) excuses(fault, longWait bool) bool {
 // real limit, a pace well below what has been getting through is not refused.
 func (n *noise) explains(e *epoch) bool {
 	s := &n.series
-	if e.sent > noiseStreak || e.inFlight == 0 && e.lost > 1 && e.sent > 4 { // a quota ran out
+	if e.sent > noiseStreak {
 		*s = series{}
 	}
 	if s.epochs++; s.epochs == 1 {
@@ -126,14 +110,13 @@ func (n *noise) explains(e *epoch) bool {
 	if short := noiseBelow - e.pace/s.passed; e.fault && e.pace < faultBelow*s.passed {
 		s.surprises += 1.0 / 2
 	} else if short > 0 {
-		s.surprises += min(surprise+short, 1.0/2) / max(n.bad/2, 1)
+		s.surprises += min(surprise+short, 1.0/2)
 	}
 	if s.surprises < 1 {
 		return false
 	}
-	// A mistake here has overload excused, so a large share is believed by degrees.
-	n.random = min(s.refused/s.sent, max(firstNoise, 4*s.believed))
-	n.measured, n.series = n.random, series{believed: n.random}
+	n.random = s.refused / s.sent
+	n.measured, n.series = n.random, series{}
 	n.refill()
 	return true
 }

@@ -11,36 +11,34 @@ import (
 
 // For raising it.
 const (
-	proofBursts  = 5.5  // a pace holds once it has sent this many bursts,
-	farBursts    = 3.6  // or this many
-	farRoom      = 1.8  // if tooFast is this many times higher,
-	proofPauses  = 0.97 // or for as long as this many pauses,
-	proofSeconds = 1.3  // each of at least this,
-	proofCount   = 4.0  // but never with less than this
+	proofBursts  = 3.7  // a pace holds once it has sent this many bursts,
+	farBursts    = 2.9  // or this many
+	farRoom      = 2.0  // if tooFast is this many times higher,
+	proofPauses  = 1.12 // or for as long as this many pauses,
+	proofSeconds = 1.47 // each of at least this,
+	proofCount   = 4.6  // but never with less than this
 
 	closeEnough  = 1.13 // a pace this near to tooFast is left alone until a probe
-	climbStep    = 1.16 // the most that it rises by below tooFast
-	farStep      = 1.38 // or far below it,
-	leastStep    = 1.05 // and the range above
-	greatestStep = 1.81
-	stepPauses   = 0.59 // a step waits until it could have won this share of a pause,
-	stepCount    = 3.1  // and this many successes for each refusal
+	climbStep    = 1.1  // the most that it rises by below tooFast
+	farStep      = 1.2  // or far below it,
+	leastStep    = 1.07 // and the range above
+	greatestStep = 1.8
+	stepPauses   = 0.74 // a step waits until it could have won this share of a pause,
+	stepCount    = 2.0  // and this many successes for each refusal
 )
 
 // For lowering it.
 const (
-	boldness     = 0.59 // where a new pace lies between what passed and what did not,
-	greatestLeap = 4.8  // up to this many times what passed,
-	leapFloor    = 36.0 // or this much for each pause
-	caution      = 49.0 // lowers boldness, for each second that a refusal takes
-	usualPause   = 1.0  // seconds
-	deepestCut   = 0.57
-	fewSent      = 12.0
-	penaltyRoom  = 1.53 // how much faster than what passed a penalty is taken to begin
-	leastCut     = 0.91
-	thrift       = 0.07 // a further cut when pauses are so short that refusals matter more
-	unpacedDoubt = 1.11 // unpaced starts clump, so they are refused sooner
-	stepDoubt    = 0.39 // where tooFast lies between the mean and the last pace
+	boldness    = 0.61 // where a new pace lies between what passed and what did not,
+	caution     = 49.0 // lowers boldness, for each second that a refusal takes
+	usualPause  = 1.0  // seconds
+	deepestCut  = 0.53
+	fewSent     = 9.8
+	penaltyRoom = 1.7 // how much faster than what passed a penalty is taken to begin
+	leastCut    = 0.9
+	thrift      = 0.059 // a further cut when pauses are so short that refusals matter more
+	sameLimit   = 1.25  // refused paces this near each other met one limit
+	stepDoubt   = 0.42  // where tooFast lies between the mean and the last pace
 )
 
 // quicken raises the pace if it is in use and has held. It climbs towards
@@ -103,8 +101,8 @@ func (c *controller) bracket(e, last *epoch) {
 	c.full, c.trusted, c.tooFast = 0, false, e.pace
 	c.rate = c.paceAfter(e)
 	if old != e.pace {
-		c.tooFast *= unpacedDoubt
-		c.refusals.fitted, c.patience = 0, 1
+		c.refusals.fitted = 0
+		c.confirm(false)
 		low, _ := c.sustained(last)
 		c.rate = max(c.rate, min(low, leastCut*e.pace))
 		return
@@ -117,13 +115,11 @@ func (c *controller) bracket(e, last *epoch) {
 		c.tooFast = max(c.tooFast, bound) // other clients may have had all that the pause saved up
 	}
 	sent, held := e.sent-e.steps[1].sent, (e.refusedAt - e.steps[1].at).Seconds()
-	switch {
-	case old == c.former && c.patience < 2: // not back yet
-		c.patience *= 1.5
-	case sent > c.burst && held > longSeconds && c.former <= old: // it had been working
-		c.former, c.patience = old, fallPatience
-	case old >= c.former:
-		c.former, c.patience = 0, 1
+	c.confirm(old > bound/sameLimit && old < bound*sameLimit)
+	if sent > c.burst && held > longSeconds && c.former <= old { // it had been working
+		c.former = old
+	} else if old >= c.former {
+		c.former = 0
 	}
 }
 
@@ -153,7 +149,7 @@ func (c *controller) paceAfter(e *epoch) float64 {
 	if c.cost.Seconds() >= outageSeconds { // a penalty is too dear to risk again soon
 		bold, c.tooFast = 0, min(max(c.tooFast, c.rate), penaltyRoom*low)
 	}
-	return min(between(low, c.tooFast, bold), max(greatestLeap*low, leapFloor/max(c.cost.Seconds(), 1)), leastCut*c.tooFast)
+	return min(between(low, c.tooFast, bold), leastCut*c.tooFast)
 }
 
 // sustained returns the best rate that the end of e proves, and the rate at
@@ -164,7 +160,7 @@ func (c *controller) sustained(e *epoch) (low, high float64) {
 		if sent <= c.burst || took <= 0 {
 			continue
 		}
-		if paid := (sent - c.burst) / max(took-c.burstTook.Seconds(), took/2); paid > low {
+		if paid := (sent - c.burst) / took; paid > low {
 			high = min(sent/took, e.pace)
 			low = min(paid, high)
 		}

@@ -1,7 +1,9 @@
 package adaptive
 
 import (
+	"cmp"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/atmost/atmost/internal/rule"
@@ -18,56 +20,81 @@ type refusals struct {
 	since      rule.Time     // when it began to this time
 	empty      int           // epochs in a row in which nothing was accepted
 	fitted     int           // the last epoch's inFlight, if a concurrency explained it
+	recent     []flight      // the latest refused ones, each at its end
 
 	before      settings  // as they were during the last epoch
 	outageUntil rule.Time // when a long blackout will pass for an outage again
 }
 
 const (
-	shortestPause = 0.056 // seconds
+	shortestPause = 0.059 // seconds
 	longestPause  = 10 * time.Second
-	blackoutShare = 0.35 // of the last blackout, for the first pause of the next
+	blackoutShare = 0.37 // of the last blackout, for the first pause of the next
 	leastCost     = 0.1  // seconds
-	resumeShare   = 0.72
+	resumeShare   = 0.73
+	resumeRoom    = 1.16
+	mostRecent    = 64
 	outageSeconds = 3.0
 
-	longRounds  = 5.0  // an epoch is long after this many rounds,
-	longSeconds = 0.74 // and this much time
+	longRounds  = 8.2  // an epoch is long after this many rounds,
+	longSeconds = 0.73 // and this much time
 )
 
 // refused ends the epoch and pauses, for wait if that is not zero. The refusals of
 // attempts that were already on their way only sharpen the evidence.
 func (c *controller) refused(now rule.Time, f flight, l load, wait time.Duration, fault bool) {
+	e := &c.epoch
+	if wait == 0 && f.epoch == e.id && e.refusedAt == 0 && c.full > 1 && min(f.level, c.limit()) >= c.full {
+		// It was a try for one more slot, which needs no pause to take back.
+		c.concurrency, c.trusted, c.cost, c.lost = float64(c.full-1), true, seconds(leastCost), 1
+		c.step, c.good = mark{now, e.sent}, 0
+		return
+	}
 	c.queueing.restart()
-	if e := &c.epoch; f.epoch == e.id {
+	if f.epoch == e.id {
 		if e.refusedAt == 0 {
 			c.endEpoch(now, now-f.at, l.used)
-			e.fault, e.named = fault, wait > 0
+			e.fault, e.named, e.firstLost = fault, wait > 0, f.serial
 		}
 		e.inFlight -= f.weight
 		e.sent -= float64(f.weight)
 		e.lost++
 	}
-	if wait == 0 {
-		wait = c.refusals.pause
+	// However short the named wait, the rest of the evidence is still on its way.
+	c.pausedUntil = max(c.pausedUntil, rule.After(now, cmp.Or(wait, c.refusals.pause)), e.refusedAt+min(c.refusals.refusalLag, time.Second))
+}
+
+// doom notes that f was refused, so the attempts that began while it was on its
+// way met a lower level than the one here.
+func (c *controller) doom(now rule.Time, f flight) {
+	if e := &c.epoch; f.epoch == e.id && f.serial < e.provenBy {
+		e.proven = max(e.proven-f.weight, 1)
 	}
-	c.pausedUntil = max(c.pausedUntil, rule.After(now, wait))
+	f.at = now
+	c.refusals.recent = append(c.refusals.recent[max(len(c.refusals.recent)-mostRecent, 0):], f)
+}
+
+// levelOf returns the level that f met at the downstream.
+func (c *controller) levelOf(f flight) int {
+	for _, r := range slices.Backward(c.refusals.recent) {
+		if r.at <= f.at {
+			break
+		}
+		if r.serial < f.serial {
+			f.level -= r.weight
+		}
+	}
+	return max(f.level, f.weight)
 }
 
 // excused is for a refusal that is not put down to the load.
 func (c *controller) excused(f flight) {
 	if f.epoch == c.epoch.id {
 		c.epoch.excused += float64(f.weight)
+		if c.epoch.refusedAt != 0 {
+			c.epoch.inFlight -= f.weight
+		}
 	}
-	if f.at >= c.step.at {
-		c.good += float64(f.weight)
-	}
-}
-
-// restore takes back what has been learned since the settings were s.
-func (c *controller) restore(s settings) {
-	c.settings, c.last, c.noise.series = s, epoch{}, series{}
-	c.epoch = epoch{id: c.epoch.id + 1, after: c.pausedUntil}
 }
 
 func (c *controller) endEpoch(now rule.Time, took time.Duration, used int) {
@@ -111,11 +138,7 @@ func (c *controller) learn() {
 	if e.sent <= 0 {
 		// Still the same blackout, so what the last epoch got has to last longer.
 		if c.refusals.empty++; last.sent > 0 && !c.wasOutage() {
-			c.lost++
 			c.cost = min(max(c.cost, c.pausedUntil-last.refusedAt), longestPause)
-			if c.rate == 0 && c.cost.Seconds() >= outageSeconds { // no limit on concurrency lasts so long
-				c.rate, c.tooFast, c.full = last.pace, last.pace, 0
-			}
 			c.rate = min(c.rate, max(c.paceAfter(&last), c.floor(&last)))
 			c.tooFast = max(c.tooFast, c.rate)
 		}
@@ -126,16 +149,12 @@ func (c *controller) learn() {
 	c.refusals.before, c.last = c.settings, e
 	c.lost, c.cost = e.lost, max(c.pausedUntil-e.refusedAt, seconds(leastCost))
 	if c.burst == 0 || e.sent < c.burst {
-		c.burst, c.burstTook = e.sent, 0
-		if e.steps[1].at == e.began && (c.rate > 0 || !e.grew) {
-			c.burstTook = e.refusedAt - e.began - c.refusals.refusalLag
-		}
+		c.burst = e.sent
 	}
 	switch {
 	case c.noise.explains(&e):
 		c.settings = newController(max(c.start, int(c.concurrency))).settings
-	case c.narrow(&e), c.wasOutage():
-	default:
+	case !c.narrow(&e):
 		c.slow(&e, &last)
 	}
 }
@@ -148,9 +167,6 @@ func (c *controller) learn() {
 func (c *controller) wasOutage() bool {
 	blackout, e, before := c.pausedUntil-c.last.refusedAt, c.last, c.refusals.before
 	steady := e.isLong(c.concurrency) && e.refusedAt-e.widened > time.Second/2 && e.refusedAt-e.steps[1].at > 2*time.Second
-	if e.widened != 0 && before.rate == 0 {
-		steady = e.refusedAt-e.widened > time.Second/2
-	}
 	innocent := steady || e.fault
 	long := blackout.Seconds() >= outageSeconds || c.refusals.empty >= 2 && (before.rate == 0 || e.fault)
 	if !long || !innocent && (e.named || blackout.Seconds() < outageSeconds) {
@@ -162,7 +178,7 @@ func (c *controller) wasOutage() bool {
 	}
 	if c.settings, c.last = before, (epoch{}); !innocent {
 		c.rate = resumeShare * min(e.sent/(e.refusedAt-e.began).Seconds(), e.pace)
-		c.tooFast, c.full, c.burst, c.cost, c.lost = c.rate*climbStep, 0, 0, seconds(leastCost), 1
+		c.tooFast, c.full, c.burst, c.cost, c.lost = c.rate*resumeRoom, 0, 0, seconds(leastCost), 1
 	}
 	return true
 }

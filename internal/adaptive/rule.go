@@ -29,7 +29,8 @@ type Rule struct {
 	evidence evidence
 
 	activeAt  rule.Time
-	abandoned int // tasks that were given up since the last success
+	probing   bool // the next attempt is a probe
+	abandoned int  // tasks that were given up since the last success
 }
 
 // New returns a rule that has learned nothing.
@@ -86,8 +87,9 @@ func (r *Rule) Take(now rule.Time, a *rule.Attempt) {
 		r.evidence.since += max(r.silence(now)-longestPause, 0)
 	}
 	r.activeAt = now
-	f := r.control.started(now, a.Weight, loadOf(a))
-	a.History.Flight = rule.Flight{Started: now, Serial: r.quota.started(now), Epoch: f.epoch, Level: f.level}
+	r.control.started(now, a.Weight, loadOf(a))
+	a.History.Flight = rule.Flight{Started: now, Serial: r.quota.started(now), Epoch: r.control.epoch.id, Level: a.Load.Used + a.Weight, Probe: r.probing}
+	r.probing = false
 }
 
 // Report implements [rule.Rule].
@@ -108,6 +110,7 @@ func (r *Rule) Report(now rule.Time, a *rule.Attempt, o *rule.Outcome, v rule.Ve
 	switch {
 	case o.Kind == rule.Refused, o.Kind == rule.Faulted, o.Kind == rule.Denied && r.banned(now, a):
 		v = r.refused(now, a, o)
+		r.probing = r.probing || v.Probe
 	case o.Kind == rule.Denied && r.tooSoonToTell(now, a):
 		v = rule.Verdict{Free: true, KeepPlace: true, Delay: now - f.Started}
 	case o.Kind == rule.Answered, o.Kind == rule.Denied:
@@ -128,5 +131,5 @@ func loadOf(a *rule.Attempt) load {
 
 func flightOf(a *rule.Attempt) flight {
 	f := &a.History.Flight
-	return flight{epoch: f.Epoch, at: f.Started, weight: a.Weight, level: f.Level}
+	return flight{serial: f.Serial, epoch: f.Epoch, at: f.Started, weight: a.Weight, level: f.Level}
 }

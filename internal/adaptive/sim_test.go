@@ -26,6 +26,7 @@ type scenario struct {
 	slots     int
 	processes int
 	bad       badItems
+	once      bool // an item that faults cannot be repeated, as with a POST
 	seed      uint64
 }
 
@@ -53,6 +54,7 @@ type item struct {
 	index   int
 	healthy bool
 	hangs   bool
+	seen    bool
 	backoff rule.Backoff
 	reply   reply
 }
@@ -162,15 +164,23 @@ func (s *simulation) arrive(it *item) {
 		s.after(simTimeout, it, s.finish)
 		return
 	}
-	if it.reply = it.host.receive(s.now); it.reply.kind == rule.Answered && !it.healthy {
+	it.reply = it.host.receive(s.now)
+	if s.cold && !it.seen {
+		it.reply, it.seen = reply{kind: s.refusal}, true
+	}
+	accepted := it.reply.kind == rule.Answered
+	if accepted && !it.healthy {
 		it.reply = reply{kind: s.bad.kind, wait: s.bad.wait}
 	}
-	if it.reply.kind != rule.Answered {
+	switch {
+	case accepted && (it.healthy || s.slowErrors):
+		it.host.busy++
+		s.after(it.host.work(), it, s.serve)
+	case s.slowErrors:
+		s.after(it.host.work()+s.oneWay(), it, s.finish)
+	default:
 		s.after(s.oneWay(), it, s.finish)
-		return
 	}
-	it.host.busy++
-	s.after(it.host.work(), it, s.serve)
 }
 
 func (s *simulation) serve(it *item) {
@@ -186,7 +196,8 @@ func (s *simulation) finish(it *item) {
 	if r.kind != rule.Refused {
 		r.wait = 0
 	}
-	v := c.Report(&it.task, &rule.Outcome{Kind: r.kind, Wait: seconds(r.wait), Backoff: it.backoff})
+	final := s.once && r.kind == rule.Faulted
+	v := c.Report(&it.task, &rule.Outcome{Kind: r.kind, Wait: seconds(r.wait), Backoff: it.backoff, Final: final})
 	if r.kind != rule.Answered && it.healthy {
 		s.refusals++
 	}
@@ -202,7 +213,7 @@ func (s *simulation) finish(it *item) {
 		}
 	}
 	it.backoff.Spent = max(it.backoff.Spent, v.Spent)
-	if r.kind == rule.Answered || v.Final || !v.Free && it.backoff.Spent >= simRetries || c.GaveUp(key) != nil {
+	if r.kind == rule.Answered || final || v.Final || !v.Free && it.backoff.Spent >= simRetries || c.GaveUp(key) != nil {
 		s.settle(it, r.kind == rule.Answered)
 		return
 	}

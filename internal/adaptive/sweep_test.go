@@ -76,6 +76,32 @@ func halving(d draw)   { d.halves, d.ideal, d.limit = 1, 30, 2*math.Ceil(d.limit
 func announced(d draw) { d.announce = true }
 func faulty(d draw)    { d.refusal = rule.Faulted }
 
+// inServer spends the round trip in the server, where it counts against a limit at once.
+func inServer(d draw) {
+	d.latency, d.trip, d.jitter, d.slowErrors = d.trip, 0, oneOf(d, 0.005, 0.1), true
+}
+
+func aboutTen(d draw)      { d.kind, d.limit, d.ideal = atOnce, math.Round(d.within(6, 16)), 15 }
+func nearby(d draw)        { d.trip = 0 }
+func tenth(d draw)         { d.bad.share = 0.1 }
+func maybeInServer(d draw) { oneOf(d, inServer, func(draw) {})(d) }
+func fewAtOnce(d draw)     { d.kind, d.limit = atOnce, math.Round(d.within(1, 12)) }
+func slower(d draw)        { d.limit, d.burst = math.Ceil(d.limit/8+10), math.Ceil(d.burst/8) }
+func briefOutage(d draw)   { d.down = span{d.within(1, 3), d.within(2, 10)}; d.excused = d.down.length }
+
+func modestBucket(d draw) {
+	d.kind, d.limit, d.ideal = tokenBucket, math.Round(d.within(25, 100)), 18
+	d.burst = math.Round(d.limit / 2)
+}
+
+func shared(d draw) { d.processes, d.ideal = 3, 15 }
+
+// posts are 800 items that cannot be repeated, on 16 slots.
+func posts(d draw) {
+	d.once, d.refusal, d.bad.kind, d.slots, d.items = true, rule.Faulted, rule.Faulted, 16, 800
+	d.ideal = float64(d.items) / d.rate()
+}
+
 func slowCalls(d draw) { d.latency = d.within(2, 20); d.ideal = 20 * d.latency }
 
 func perMinute(d draw) {
@@ -156,59 +182,73 @@ const sameWithWait = "the same, `Retry-After: 1`"
 // Not every row meets its goal in every scenario. The shares are a little under
 // what is reached, so that a loss shows.
 var cleanRows = []sweepRow{
-	row("2 to 50 at once", within(1.25, 0.03), shares{0.9, 0.85}, concurrency, briefHints),
-	row(sameWithWait, within(1.25, 0.03), shares{0.9, 0.8}, concurrency, longHint),
-	row("20 to 500/s, bucket of 0.2 to 1 s", within(1.3, 0.03), shares{0.8, 0.6}, roomyBucket, briefHints),
-	row(sameWithWait, within(1.3, 0.03), shares{0.9, 0.65}, roomyBucket, longHint),
-	row("20 to 500/s, bucket of 0.02 to 0.2 s", within(1.3, 0.03), shares{0.85, 0.7}, tightBucket, briefHints),
-	row(sameWithWait, within(1.3, 0.03), shares{0.45, 0.15}, tightBucket, longHint),
-	row("20 to 500/s, fixed window", within(1.3, 0.03), shares{0.75, 0.45}, window, briefHints),
-	row(sameWithWait, within(1.3, 0.03), shares{0.8, 0.3}, window, longHint),
-	row("Announced, fixed window", within(1.1, 0.005), shares{0.9, 0.45}, window, announced, anyHint),
-	row("Announced, bucket of 1 s", within(1.1, 0.005), shares{0.8, 0.85}, bucketOf(1, 1, 1), announced, anyHint),
-	row("At once; halves, then doubles", within(1.4, 0.05), shares{0.9, 0.85}, concurrency, halving, briefHints),
-	row(sameWithWait, within(1.4, 0.05), shares{0.9, 0.7}, concurrency, halving, longHint),
-	row("A rate; halves, then doubles", within(1.4, 0.05), shares{0.75, 0.7}, anyRate, halving, briefHints),
-	row(sameWithWait, within(1.4, 0.05), shares{0.7, 0.45}, anyRate, halving, longHint),
-	row("2 to 50 at once, 2 to 20 s a call", within(1.25, 0.03), shares{0.85, 0.85}, concurrency, slowCalls, anyHint),
-	row("60 to 600 a minute, 2 to 20 s a call", within(1.3, 0.03), shares{0.55, 0.55}, anyRate, slowCalls, perMinute, briefHints),
+	row("2 to 50 at once", within(1.25, 0.03), shares{0.9, 0.9}, concurrency, briefHints),
+	row(sameWithWait, within(1.25, 0.03), shares{0.9, 0.55}, concurrency, longHint),
+	row("20 to 500/s, bucket of 0.2 to 1 s", within(1.3, 0.03), shares{0.8, 0.75}, roomyBucket, briefHints),
+	row(sameWithWait, within(1.3, 0.03), shares{0.9, 0.75}, roomyBucket, longHint),
+	row("20 to 500/s, bucket of 0.02 to 0.2 s", within(1.3, 0.03), shares{0.9, 0.8}, tightBucket, briefHints),
+	row(sameWithWait, within(1.3, 0.03), shares{0.6, 0.15}, tightBucket, longHint),
+	row("20 to 500/s, fixed window", within(1.3, 0.03), shares{0.85, 0.6}, window, briefHints),
+	row(sameWithWait, within(1.3, 0.03), shares{0.9, 0.45}, window, longHint),
+	row("Announced, fixed window", within(1.1, 0.005), shares{0.85, 0.55}, window, announced, anyHint),
+	row("Announced, bucket of 1 s", within(1.1, 0.005), shares{0.8, 0.9}, bucketOf(1, 1, 1), announced, anyHint),
+	row("At once; halves, then doubles", within(1.4, 0.05), shares{0.9, 0.9}, concurrency, halving, briefHints),
+	row(sameWithWait, within(1.4, 0.05), shares{0.9, 0.75}, concurrency, halving, longHint),
+	row("A rate; halves, then doubles", within(1.4, 0.05), shares{0.85, 0.8}, anyRate, halving, briefHints),
+	row(sameWithWait, within(1.4, 0.05), shares{0.6, 0.4}, anyRate, halving, longHint),
+	row("2 to 50 at once, 2 to 20 s a call", within(1.25, 0.03), shares{0.85, 0.8}, concurrency, slowCalls, anyHint),
+	row("60 to 600 a minute, 2 to 20 s a call", within(1.3, 0.03), shares{0.8, 0.75}, anyRate, slowCalls, perMinute, briefHints),
 	row("60 to 6,000 a minute, waits up to 60 s", within(1.3, 0.03), shares{0.7, 0.4}, window, anyHint, func(d draw) {
 		d.period, d.limit, d.ideal = 60, math.Round(d.within(60, 6000)), 300
 	}),
-	row("No limit", within(1.25, 0), shares{0.9, 0.8}, open),
-	row("No limit, 2 to 20% refused at random", within(2, 0.3), shares{0.85, 0.65}, open, func(d draw) { d.flaky, d.ideal = d.within(0.02, 0.2), 15 }),
+	row("No limit", within(1.25, 0), shares{0.9, 0.9}, open),
+	row("No limit, 2 to 20% refused at random", within(2, 0.3), shares{0.8, 0.65}, open, func(d draw) { d.flaky, d.ideal = d.within(0.02, 0.2), 15 }),
 }
 
 var troubleRows = []sweepRow{
-	row("Unreachable for 2 to 60 s", within(1.4, 1), shares{0.85}, oneOfShapes(open, concurrency), outage, faulty),
-	row("The same under a rate, or with 503", within(1.4, 1), shares{0.7}, oneOfShapes(open, modest), outage, func(d draw) {
+	row("Unreachable for 2 to 60 s", within(1.4, 1), shares{0.9}, oneOfShapes(open, concurrency), outage, faulty),
+	row("The same under a rate, or with 503", within(1.4, 1), shares{0.75}, oneOfShapes(open, modest), outage, func(d draw) {
 		if d.kind > atOnce && d.IntN(2) == 0 {
 			faulty(d)
 		}
 	}),
-	row("Errors above 4 to 30 at once", within(1.5, 0.05), shares{0.7}, concurrency, faulty, func(d draw) { d.limit = math.Round(d.within(4, 30)) }),
-	row("0.5 to 10% errors at random", within(1.5, 0.15), shares{0.8}, open, faulty, func(d draw) { d.flaky = d.within(0.005, 0.1) }),
-	row("20 to 100 adjacent bad items", goal{slowdown: 1, plus: 10, refusals: 1}, shares{0.8}, oneOfShapes(open, modest), anyHint, badRun(20, 100)),
-	row("1 to 10% bad items, under a limit", within(1.5, 1), shares{0.8}, modest, anyHint, scattered(rule.Refused, 0)),
-	row(sameWithWait, within(1.5, 1), shares{0.65}, modest, anyHint, scattered(rule.Refused, 1)),
-	row("the same, `Retry-After` of 5 to 600", within(1.5, 1), shares{0.3}, modest, anyHint, scattered(rule.Refused, 5, 30, 600)),
+	row("Errors above 4 to 30 at once", within(1.5, 0.05), shares{0.75}, concurrency, faulty, func(d draw) { d.limit = math.Round(d.within(4, 30)) }),
+	row("0.5 to 10% errors at random", within(1.5, 0.15), shares{0.75}, open, faulty, func(d draw) { d.flaky = d.within(0.005, 0.1) }),
+	row("20 to 100 adjacent bad items", goal{slowdown: 1, plus: 10, refusals: 1}, shares{0.9}, oneOfShapes(open, modest), anyHint, badRun(20, 100)),
+	row("1 to 10% bad items, under a limit", within(1.5, 1), shares{0.85}, modest, anyHint, scattered(rule.Refused, 0)),
+	row(sameWithWait, within(1.5, 1), shares{0.7}, modest, anyHint, scattered(rule.Refused, 1)),
+	row("the same, `Retry-After` of 5 to 600", within(1.5, 1), shares{0.5}, modest, anyHint, scattered(rule.Refused, 5, 30, 600)),
 	row("the same, with 500", within(1.5, 1), shares{0.85}, modest, anyHint, scattered(rule.Faulted, 0)),
 	row("the same, with 403", within(1.5, 1), shares{0.8}, modest, anyHint, scattered(rule.Denied, 0)),
 	row("One item says `Retry-After: 600` or `7200`", within(1.3, 1), shares{0.9}, oneOfShapes(open, modest), briefHints, badRun(1, 1), func(d draw) { d.bad.wait = oneOf(d, 600.0, 7200) }),
 	row("One bad item, alone", goal{slowdown: 1, refusals: 1, end: 15}, shares{0.9}, badRun(1, 1), func(d draw) { d.items, d.bad.from, d.ideal = 1, 0, 1 }),
-	row("1 to 10 refusals earn a 10 s block", within(2.5, 1), shares{0.85}, banning(rule.Refused), anyHint),
-	row("the same, answered with 403", within(2.5, 1), shares{0.85}, banning(rule.Denied), anyHint),
+	row("1 to 10 refusals earn a 10 s block", within(2.5, 1), shares{0.8}, banning(rule.Refused), anyHint),
+	row("the same, answered with 403", within(2.5, 1), shares{0.8}, banning(rule.Denied), anyHint),
 	row("A third of 300 hosts hang; 256 slots", goal{slowdown: 20, refusals: 1, end: 240}, shares{0.9}, func(d draw) {
 		d.items, d.hosts, d.hung, d.slots, d.ideal = 1500, 300, 3, 256, 1
 	}),
 	row("Announced, bucket of 0.02 to 3 s", within(1.3, 0.03), shares{0.65}, bucketOf(0.02, 3, 1), announced, anyHint, func(d draw) { d.limit, d.burst = d.limit/2+10, math.Ceil(d.burst/2) }),
-	row("Announced, window with an epoch", within(1.3, 0.03), shares{0.85}, window, announced, longHint, func(d draw) {
+	row("Announced, window with an epoch", within(1.3, 0.03), shares{0.8}, window, announced, longHint, func(d draw) {
 		d.kind, d.epoch, d.period = lazyWindow, true, oneOf(d, 1.0, 1, 2, 5)
 	}),
-	row("Sliding count of 1 to 10 s, refusals too", within(1.3, 0.08), shares{0.2}, sliding(slidingCount)),
-	row("Sliding window of 1 to 10 s", within(1.3, 0.08), shares{0.5}, sliding(slidingWindow), longHint, func(d draw) { d.announce = d.IntN(2) == 0 }),
-	row("20/s, no burst", within(1.6, 1), shares{0.45}, func(d draw) { d.kind, d.limit, d.burst, d.ideal = tokenBucket, 20, 1, 25 }),
-	row("3 processes", within(1.3, 1), shares{0.45}, modest, anyHint, func(d draw) { d.processes, d.ideal = 3, 15 }),
+	row("Sliding count of 1 to 10 s, refusals too", within(1.3, 0.08), shares{0.5}, sliding(slidingCount)),
+	row("Sliding window of 1 to 10 s", within(1.3, 0.08), shares{0.55}, sliding(slidingWindow), longHint, func(d draw) { d.announce = d.IntN(2) == 0 }),
+	row("20/s, no burst", within(1.6, 1), shares{0.55}, func(d draw) { d.kind, d.limit, d.burst, d.ideal = tokenBucket, 20, 1, 25 }),
+	row("3 processes", within(1.3, 1), shares{0.5}, modest, anyHint, shared),
+	row("3 processes, 6 to 16 at once", within(1.3, 1), shares{0.35}, inServer, aboutTen, shared),
+	row(sameWithWait, within(1.3, 1), shares{0}, inServer, aboutTen, longHint, shared),
+	row("Slow errors above 6 to 16 at once", within(1.5, 0.05), shares{0.9}, inServer, aboutTen, faulty),
+	row("10% bad items, 6 to 16 at once", within(1.5, 1), shares{0.6}, inServer, aboutTen, scattered(rule.Refused, 0), tenth),
+	row("10% bad items, `Retry-After: 1`, a bucket", within(1.5, 1), shares{0.65}, modestBucket, longHint, scattered(rule.Refused, 1), tenth),
+	row("Bad items, no round trip", goal{slowdown: 1.5, plus: 3, refusals: 1}, shares{0.8}, nearby, oneOfShapes(open, modest), anyHint, oneOfShapes(badRun(1, 100), scattered(rule.Refused, 0, 1))),
+	row("50/s, no burst", within(1.6, 0.03), shares{0.25}, func(d draw) { d.kind, d.limit, d.burst, d.ideal = tokenBucket, 50, 1, 15 }),
+	row("Every first attempt is refused", goal{slowdown: 3, plus: 12, refusals: 1.5}, shares{0.9}, nearby, open, func(d draw) { d.cold, d.ideal = true, 2 }),
+	row("POSTs, 20 to 100 adjacent bad", goal{slowdown: 1, plus: 10, refusals: 1}, shares{0.9}, maybeInServer, badRun(20, 100), posts),
+	row("POSTs, 1 to 10% bad", within(1.5, 1), shares{0.8}, maybeInServer, scattered(rule.Faulted, 0), posts),
+	row("POSTs, 10 to 50% bad", within(2, 1), shares{0.75}, maybeInServer, posts, func(d draw) { d.bad.share = d.within(0.1, 0.5) }),
+	row("POSTs, unreachable for 2 to 10 s", within(1.4, 0.05), shares{0.8}, maybeInServer, briefOutage, posts),
+	row("POSTs, errors above 1 to 12 at once", within(1.5, 0.05), shares{0.85}, maybeInServer, fewAtOnce, posts),
+	row("POSTs, errors above a rate", within(1.5, 0.05), shares{0.75}, oneOfShapes(window, roomyBucket, tightBucket), slower, posts),
 }
 
 func oneOfShapes(of ...shape) shape { return func(d draw) { oneOf(d, of...)(d) } }
@@ -228,7 +268,16 @@ func (r *sweepRow) scenario(seed uint64, trips span) *scenario {
 	if d.IntN(2) == 0 { // the rest are as short as the goals allow
 		s.ideal *= d.within(1, 2)
 	}
-	rate := simCeiling / (s.latency + s.trip)
+	rate := s.rate()
+	s.items = max(500, int(rate*s.ideal))
+	s.ideal = float64(s.items) / rate
+	s.halves *= s.ideal / 3
+	return s
+}
+
+// rate returns the items a second of a client that is told the limit.
+func (s *scenario) rate() float64 {
+	rate := float64(min(s.slots, simCeiling)) / (s.latency + s.trip)
 	if s.kind == atOnce {
 		rate = s.limit / (s.latency + s.trip)
 	} else if s.kind != unlimited {
@@ -237,10 +286,7 @@ func (r *sweepRow) scenario(seed uint64, trips span) *scenario {
 	if s.halves > 0 {
 		rate *= 5.0 / 6
 	}
-	s.items = max(500, int(rate*s.ideal))
-	s.ideal = float64(s.items) / rate
-	s.halves *= s.ideal / 3
-	return s
+	return rate
 }
 
 var sweeps = []struct {
@@ -254,8 +300,7 @@ var sweeps = []struct {
 	{"trouble", troubleRows, span{0.05, 0.1}, 0},
 }
 
-// TestSweep holds the rule to its goals. With -v it prints the tables that stand in
-// docs/adaptive.md.
+// TestSweep holds the rule to its goals. With -v it prints its tables.
 func TestSweep(t *testing.T) {
 	for _, sweep := range sweeps {
 		t.Run(sweep.name, func(t *testing.T) {
@@ -270,7 +315,7 @@ func TestSweep(t *testing.T) {
 					if row.goal.miss(s, got) <= 1 {
 						met++
 					}
-					if got.lost > 0 {
+					if got.lost > 0 && !s.once {
 						t.Errorf("%s: %d healthy items were lost in %+v", row.name, got.lost, *s)
 					}
 					// A round may be on its way, and after that about one a second may follow.

@@ -60,7 +60,7 @@ func (o *Outcome) forRules(r *record) rule.Outcome {
 	}
 	switch {
 	case o.Signal == rule.Refused && o.Final && o.Wait == 0:
-		out.Kind = rule.Faulted // no second attempt will show whose fault it was
+		out.Kind, out.Final = rule.Faulted, true // no second attempt will show whose fault it was
 	case o.signals():
 	case r != nil && r.task.Ctx.Err() != nil:
 		out.Kind = rule.Cancelled

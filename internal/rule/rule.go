@@ -79,6 +79,7 @@ type Flight struct {
 	Serial    int64 // numbers the key's attempts
 	Epoch     int   // of the rule's settings
 	Level     int   // slots in use, with its own
+	Probe     bool  // it was taken from far down the queue
 	Announced bool  // it has passed on a quota
 }
 
@@ -86,12 +87,13 @@ type Flight struct {
 type Refusals struct {
 	Count     int
 	Since     Time  // the start of the first
-	Serial    int64 // the key's latest attempt, at the end of the last
-	Epoch     int   // of the rule's settings, at that time
+	Serial    int64 // the key's latest attempt, at the end of the first, or of the last that was overtaken
+	Epoch     int   // of the rule's settings, at the end of the last
 	Overtaken int   // how many came after a later attempt had succeeded
 	Strikes   int   // how many were the task's own fault
+	Pardoned int64 // names the outage in which it last had a turn without a pause
 	Witness   bool  // it has been counted against the downstream
-	Presumed  bool  // the first was put down to the task, as others had been bad
+	Presumed  bool  // the first was put down to the task, as others have been bad
 }
 
 // A Hold says why an attempt must not start. The zero Hold lets it.
@@ -121,6 +123,7 @@ type Outcome struct {
 	Wait      time.Duration // for Refused, as asked; for Announced, until the reset
 	Remaining int           // for Announced
 	Backoff   Backoff       // of the task
+	Final     bool          // for Faulted: the task cannot be tried again
 }
 
 // A Kind sorts outcomes by what they say about the downstream.
