@@ -90,6 +90,9 @@ func (m *mapping[In, Out]) Run(ctx *engine.Context) (err error) {
 
 func (*mapping[In, Out]) Settle(error) {}
 
+// probeRoom is how many items Map queues under Adaptive, so that it can probe past a run of bad ones.
+const probeRoom = 1024
+
 // feed submits a task for each item, until the group is cancelled.
 func (m *mapping[In, Out]) feed(l *Limiter, r *recipe[In], w *engine.Waiter) {
 	w.Begin()            // it waits for its items to start, too
@@ -107,6 +110,8 @@ func (m *mapping[In, Out]) feed(l *Limiter, r *recipe[In], w *engine.Waiter) {
 	room, _ := l.engine.WatchLimit()
 	if len(r.perItem) > 0 {
 		room = max(room, l.engine.Share())
+	} else if l.engine.Probes() {
+		room = max(room, min(l.engine.Share(), probeRoom))
 	}
 	queued := make(chan struct{}, room)
 	flags := engine.Alternating

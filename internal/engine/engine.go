@@ -56,6 +56,7 @@ type state struct {
 	dirty   bool // rest may have something to do
 	ages    bool
 	tracked bool // every task needs a record
+	probes  bool
 
 	backlog     backlog
 	fast        fastPath
@@ -92,6 +93,7 @@ func (e *Engine) Init(c *Config) {
 	st.watches.listener = e
 	st.events.observers = c.Observers
 	e.errors = c.Errors
+	st.probes = c.KeyRules != nil
 	st.tracked = c.Observers != nil || c.KeyRules != nil || c.Store != nil || c.Aging > 0
 	st.ages = c.Aging > 0
 	if c.Store != nil {
@@ -104,6 +106,9 @@ func (e *Engine) Init(c *Config) {
 
 // Tracked reports whether every task needs a record, even one without options.
 func (e *Engine) Tracked() bool { return e.state.tracked }
+
+// Probes reports whether a rule may ask for a task from far down the queue.
+func (e *Engine) Probes() bool { return e.state.probes }
 
 // lock takes the lock, and brings the counts and the time up to date.
 func (e *Engine) lock() *state {
