@@ -24,5 +24,5 @@ limiter.ready().then(() => {
   for (let i = 0; i < plan.Callers; i++) {
     (async () => { for (;;) await limiter.schedule(task); })();
   }
-  process.stdin.on("data", () => console.log(tasks, busy)).on("end", () => process.exit());
+  process.stdin.on("data", () => console.log(tasks, busy, process.cpuUsage().user + process.cpuUsage().system)).on("end", () => process.exit());
 });

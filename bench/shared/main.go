@@ -1,3 +1,5 @@
+//go:build unix
+
 // Command shared times the shared limit beside a plain Lua semaphore and
 // Bottleneck, with real processes on a server of its own, and prints a Markdown
 // table. Run it from bench/. Bottleneck is left out unless it has been installed
@@ -83,8 +85,8 @@ func compare() error {
 		version = "Valkey " + valkey
 	}
 	fmt.Printf("%s, %s %s/%s, %d CPUs, medians of %d.\n\n", version, runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), *rounds)
-	fmt.Println("| Load | Limiter | Tasks a second | Slots busy | Round trips a task | Server CPU a task | Least served process |")
-	fmt.Println("| --- | --- | ---: | ---: | ---: | ---: | ---: |")
+	fmt.Println("| Load | Limiter | Tasks a second | Slots busy | Round trips a task | Server CPU a task | Client CPU a task | Least served process |")
+	fmt.Println("| --- | --- | ---: | ---: | ---: | ---: | ---: | ---: |")
 	for _, l := range loads {
 		l.Addr = server.Addr
 		l.contestants = slices.DeleteFunc(l.contestants, func(name string) bool {
@@ -109,10 +111,10 @@ func compare() error {
 
 // A result is one timing.
 type result struct {
-	rate       float64 // tasks a second
-	busy       float64 // the share of slot time spent inside tasks
-	trips, cpu float64 // a task
-	least      float64 // tasks of the least served process, over an equal share
+	rate                  float64 // tasks a second
+	busy                  float64 // the share of slot time spent inside tasks
+	trips, cpu, clientCPU float64 // a task
+	least                 float64 // tasks of the least served process, over an equal share
 }
 
 func (l load) print(name string, results []result) {
@@ -124,7 +126,7 @@ func (l load) print(name string, results []result) {
 	if l.processes > 1 {
 		least = fmt.Sprintf("%.0f%%", 100*r.least)
 	}
-	fmt.Printf("| %s | %s | %.0f | %s | %.2f | %.0f µs | %s |\n", l.name, name, r.rate, busy, r.trips, 1e6*r.cpu, least)
+	fmt.Printf("| %s | %s | %.0f | %s | %.2f | %.0f µs | %.0f µs | %s |\n", l.name, name, r.rate, busy, r.trips, 1e6*r.cpu, 1e6*r.clientCPU, least)
 }
 
 type process struct {
@@ -134,9 +136,9 @@ type process struct {
 
 // A reading is the counters of the processes and the server at one moment.
 type reading struct {
-	at               time.Time
-	tasks            []float64
-	busy, trips, cpu float64
+	at                          time.Time
+	tasks                       []float64
+	busy, trips, cpu, clientCPU float64
 }
 
 func (l load) measure(server *redistest.Server) (result, error) {
@@ -179,11 +181,12 @@ func (l load) measure(server *redistest.Server) (result, error) {
 		total += to.tasks[i]
 	}
 	return result{
-		rate:  total / seconds,
-		busy:  (to.busy - from.busy) / 1e9 / seconds / float64(l.Limit),
-		trips: (to.trips - from.trips) / total,
-		cpu:   (to.cpu - from.cpu) / total,
-		least: slices.Min(to.tasks) * float64(l.processes) / total,
+		rate:      total / seconds,
+		busy:      (to.busy - from.busy) / 1e9 / seconds / float64(l.Limit),
+		trips:     (to.trips - from.trips) / total,
+		cpu:       (to.cpu - from.cpu) / total,
+		clientCPU: (to.clientCPU - from.clientCPU) / 1e6 / total,
+		least:     slices.Min(to.tasks) * float64(l.processes) / total,
 	}, nil
 }
 
@@ -201,11 +204,11 @@ func read(server *redistest.Server, processes []process) (reading, error) {
 		r.cpu += seconds
 	}
 	for _, p := range processes {
-		var tasks, busy float64
-		if _, err := fmt.Fscanln(p.out, &tasks, &busy); err != nil {
+		var tasks, busy, cpu float64
+		if _, err := fmt.Fscanln(p.out, &tasks, &busy, &cpu); err != nil {
 			return r, err
 		}
-		r.tasks, r.busy = append(r.tasks, tasks), r.busy+busy
+		r.tasks, r.busy, r.clientCPU = append(r.tasks, tasks), r.busy+busy, r.clientCPU+cpu
 	}
 	return r, nil
 }

@@ -1,3 +1,5 @@
+//go:build unix
+
 package main
 
 import (
@@ -9,6 +11,7 @@ import (
 	"os"
 	"strconv"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -31,7 +34,7 @@ type plan struct {
 var ctx = context.Background()
 
 // work follows a plan until standard input ends. For each line there it prints
-// how many tasks it has run, and the nanoseconds that they took.
+// how many tasks it has run, the nanoseconds that they took, and its microseconds of CPU time.
 func work(text string) {
 	var p plan
 	check(json.Unmarshal([]byte(text), &p))
@@ -60,8 +63,14 @@ func work(text string) {
 		}
 	}
 	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
-		fmt.Println(tasks.Load(), busy.Load())
+		fmt.Println(tasks.Load(), busy.Load(), cpuTime().Microseconds())
 	}
+}
+
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	check(syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 func withAtmost(client *redis.Client, p plan, task func(context.Context) error) func() error {
