@@ -133,13 +133,16 @@ func TestCheapTasksDoNotStarveADearOne(t *testing.T) {
 			defer callers.Wait()
 			defer cancel()
 			cheap := f.limiter(4, opt)
+			var ran atomic.Int64
 			for range 8 {
 				callers.Go(func() {
 					for cheap.Do(ctx, func(context.Context) error { time.Sleep(15 * time.Millisecond); return nil }, tokens(1), atmost.Key("x")) == nil {
+						ran.Add(1)
 					}
 				})
 			}
-			f.awaitListeners(1)
+			// On a slow machine they may never have to wait, but they still keep the window from emptying.
+			eventually(t, "the cheap tasks are under way", func() bool { return ran.Load() > 20 })
 			dear := f.limiter(4, opt)
 			for range 3 {
 				began := time.Now()
@@ -170,7 +173,7 @@ func TestSetRulesEndsAnothersTaskThatNoLongerFits(t *testing.T) {
 }
 
 func TestSetKeyComesBackAndTheLatestCallWins(t *testing.T) {
-	f := newFleet(t, 600*time.Millisecond)
+	f := newFleet(t, longLease) // a short one would also cut the time that a reply may take
 	a, b := f.limiter(9), f.limiter(9)
 	keys := func(l *atmost.Limiter) string {
 		slot := hold(t, l)
@@ -184,11 +187,15 @@ func TestSetKeyComesBackAndTheLatestCallWins(t *testing.T) {
 	b.ResetKey("x")
 	b.SetKey("y", 3)
 	must(t, b.Wait(patient(t)))
-	f.awaitEmpty()
+	kept := f.Client.PTTL(bg, key).Val()
+	atLeast(t, "the time until the server forgets", kept, longLease-redistest.Patience)
+	atMost(t, "the time until the server forgets", kept, longLease+slack)
+	must(t, f.Client.Del(bg, key).Err())
 	hold(t, a) // which has not heard of those
 	equal(t, "what an idle process brings back", keys(a), "[{x 1 []} {y 2 []}]")
 	equal(t, "what the other makes of it", keys(b), "[{y 3 []}]")
-	eventually(t, "the first has heard", func() bool { return a.Do(bg, succeed, atmost.Key("x"), atmost.Weight(5)) == nil })
+	hold(t, a).Release() // it hears with its next request
+	must(t, a.Do(bg, succeed, atmost.Key("x"), atmost.Weight(5)))
 }
 
 func TestManyKeysAreToldOnce(t *testing.T) {
