@@ -53,6 +53,8 @@ type claimTable struct {
 
 func (t *claimTable) empty() bool { return len(t.byID) == 0 }
 
+func (t *claimTable) holding() int { return len(t.byID) - t.waiting }
+
 // add returns the batch that c has joined.
 func (t *claimTable) add(c backend.Claim, costs []backend.Cost) *batch {
 	if t.byID == nil {

@@ -42,7 +42,8 @@ type member struct {
 
 	pollAt    time.Time // when the server may have something to grant
 	changedAt time.Time // when the limiter last sent a change
-	timer     *time.Timer
+	alarm     alarm
+	sender    sender
 }
 
 // linger is how long a member stays subscribed after its last claim, so that
@@ -57,6 +58,8 @@ func newMember(store *Backend, limits backend.Limits, wake func()) *member {
 		wake:   wake,
 		lease:  lease{length: store.lease},
 	}
+	m.alarm.ring = func() { m.step(m.handleAlarm) }
+	m.sender.roundTrip = m.roundTrip
 	m.subscription = subscription{
 		client:    store.client,
 		channel:   store.key + ":" + m.id,
@@ -216,7 +219,7 @@ func (m *member) schedule(now time.Time) {
 		}
 		if !due.After(now) {
 			m.exchange.reserve()
-			go m.roundTrip()
+			m.sender.start()
 			return
 		}
 		next = earliest(next, due)
@@ -225,14 +228,10 @@ func (m *member) schedule(now time.Time) {
 	default:
 		m.subscription.stop()
 	}
-	switch {
-	case m.timer == nil && !next.IsZero():
-		m.timer = time.AfterFunc(next.Sub(now), func() { m.step(m.checkTimeout) })
-	case !next.IsZero():
-		m.timer.Reset(next.Sub(now))
-	case m.timer != nil:
-		m.timer.Stop()
+	if !m.exchange.busy && m.claims.empty() {
+		m.sender.stop()
 	}
+	m.alarm.set(now, next)
 }
 
 // earliest takes the zero time for never.

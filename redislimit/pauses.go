@@ -15,7 +15,7 @@ import (
 //go:embed clearpause.lua
 var clearPauseLua string
 
-var clearPauseScript = redis.NewScript(recordsLua + clearPauseLua)
+var clearPauseScript = redis.NewScript(stateLua + recordsLua + clearPauseLua)
 
 // ClearPause ends the pause of a throttled key, or with "" that of the tasks that have
 // no key, and reports whether there was one. The processes that are sitting it out go

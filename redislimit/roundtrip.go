@@ -16,9 +16,13 @@ import (
 )
 
 // roundTrip makes one request and acts on the reply.
-func (m *member) roundTrip() {
-	runtime.Gosched() // tasks that are about to end get into this request
+func (m *member) roundTrip(ctx context.Context) {
 	m.mu.Lock()
+	if m.claims.holding() > 0 { // tasks that are about to end get into this request
+		m.mu.Unlock()
+		runtime.Gosched()
+		m.mu.Lock()
+	}
 	now := time.Now()
 	m.checkLease(now)
 	r := m.newRequest(now)
@@ -28,9 +32,7 @@ func (m *member) roundTrip() {
 	}
 	m.mu.Unlock()
 
-	ctx, cancel := context.WithDeadline(context.Background(), r.deadline)
-	u, err := m.store.send(ctx, r)
-	cancel()
+	u, err := m.store.send(withDeadline{ctx, r.deadline}, r)
 	m.step(func(now time.Time) {
 		if m.exchange.inFlight == r {
 			m.finishRequest(now, u, err)
@@ -38,10 +40,12 @@ func (m *member) roundTrip() {
 	})
 }
 
-// checkTimeout gives up on a request that is taking too long. Its context is not
+// handleAlarm gives up on a request that is taking too long. Its context is not
 // enough, because by default go-redis does not apply that to the socket.
-func (m *member) checkTimeout(now time.Time) {
+func (m *member) handleAlarm(now time.Time) {
+	m.alarm.rang()
 	if r := m.exchange.inFlight; r != nil && !now.Before(r.deadline) {
+		m.sender.stop()
 		m.finishRequest(now, update{}, context.DeadlineExceeded)
 	}
 }

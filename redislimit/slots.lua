@@ -126,6 +126,8 @@ end
 -- just freed if it holds fewer than the member whose turn it is. That evens out
 -- the shares when tasks differ in length, and saves a message. A heavy or dear
 -- claim neither loses its turn nor jumps one, and it blocks the line until it fits.
+--
+-- steady.lua has the commonest case of this.
 local function grantAll(caller, freed)
   while (state.resumed or state.line) and state.used < limitInForce() do
     local turn = not state.resumed and get(state.line)

@@ -16,7 +16,7 @@ import (
 //go:embed status.lua
 var statusLua string
 
-var statusScript = redis.NewScript(recordsLua + statusLua)
+var statusScript = redis.NewScript(stateLua + recordsLua + statusLua)
 
 // Status is the state of a shared limit at one moment.
 type Status struct {

@@ -25,6 +25,10 @@ import (
 // another's members, so the first line of an update is fixed.
 
 var (
+	//go:embed state.lua
+	stateLua string
+	//go:embed steady.lua
+	steadyLua string
 	//go:embed records.lua
 	recordsLua string
 	//go:embed windows.lua
@@ -42,7 +46,7 @@ var (
 
 	exchangeScript = sync.OnceValue(func() *redis.Script {
 		return newScript(fmt.Sprintln("local LONGEST_PAUSE =", micros(longestPause)) +
-			recordsLua + windowsLua + keyRatesLua + slotsLua + wireLua + rulesLua + exchangeLua)
+			stateLua + steadyLua + recordsLua + windowsLua + keyRatesLua + slotsLua + wireLua + rulesLua + exchangeLua)
 	})
 )
 
