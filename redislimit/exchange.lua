@@ -5,6 +5,8 @@
 --
 -- Every run pays for each function that is declared, so rare steps are written in place.
 
+local TTL_MARGIN = 100000 -- so that most requests of a busy fleet need not renew the TTL
+
 local request = readRequest()
 local myField, extras = MEMBER_PREFIX .. request.member, request.extras
 
@@ -257,7 +259,8 @@ end
 if state.rules then state.rules.ends = max(state.rules.ends or 0, now + request.lease) end
 
 me.seq, me.ends, me.backlog, me.deaf = request.seq, now + request.lease, request.backlog, nil
-state.sweepAt, state.leasedUntil = min(state.sweepAt, me.ends), max(state.leasedUntil, me.ends)
+state.sweepAt = min(state.sweepAt, me.ends)
+if me.ends > state.leasedUntil then state.leasedUntil = me.ends + TTL_MARGIN end
 
 -- A new override has no time yet. An old one counts if the server knows of none later.
 local override = request.override

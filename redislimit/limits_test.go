@@ -507,7 +507,7 @@ func TestTheKeyAlwaysExpires(t *testing.T) {
 		slot := hold(t, l)
 		ttl := f.Client.PTTL(bg, key).Val()
 		atLeast(t, "TTL", ttl, longLease-time.Minute)
-		atMost(t, "TTL", ttl, longLease+time.Millisecond)
+		atMost(t, "TTL", ttl, longLease+101*time.Millisecond) // TTL_MARGIN, rounded up
 		slot.Release()
 		f.finish(l)
 	}

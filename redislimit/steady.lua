@@ -6,8 +6,8 @@ if #ARGV == 21 and state.format == PLAIN_FORMAT and state.sweepAt > now and stat
   and not (state.rules or state.forgotten or state.cleared or state.resumed or state.sleeper or next(state.rates)) then
   local member, seq, epoch, acked, lease, backlog, leaving, overrideLimit, overrideAt, _, _, _, _, batchCount,
     number, _, weight, _, started, holding, waiting = unpack(ARGV)
-  local myField, field = MEMBER_PREFIX .. member, BATCH_PREFIX .. member .. ':' .. number
-  local me = batchCount == '1' and weight == '1' and leaving == '0'
+  local myField, field, ends = MEMBER_PREFIX .. member, BATCH_PREFIX .. member .. ':' .. number, now + lease
+  local me = batchCount == '1' and weight == '1' and leaving == '0' and ends <= state.leasedUntil and ends >= state.sweepAt
     and (overrideLimit == '0' or overrideAt ~= '0' and overrideAt + 0 <= state.setAt) and get(myField)
   local batch = me and me.born == epoch + 0 and me.seq >= acked + 0 and me.seq < seq + 0 and not me.deaf and get(field)
   if batch and batch.granted == started + 0 and not (batch.gated or batch.resumed or batch.costs or batch.excess) then
@@ -27,14 +27,16 @@ if #ARGV == 21 and state.format == PLAIN_FORMAT and state.sweepAt > now and stat
     if grants then
       local granted, asked = batch.granted + grants, batch.granted + waiting
       me.held, me.wants = me.held - freed + grants, me.wants + asked - granted - batch.asked + batch.granted
-      me.seq, me.ends, me.backlog = seq + 0, now + lease, backlog + 0
+      me.seq, me.ends, me.backlog = seq + 0, ends, backlog + 0
       batch.released, batch.granted, batch.cleared, batch.asked = batch.released + freed, granted, asked, asked
-      state.used, state.line = state.used - freed + grants, line
-      state.sweepAt, state.leasedUntil = min(state.sweepAt, me.ends), max(state.leasedUntil, me.ends)
-      redis.call('HSET', KEY, STATE_FIELD, cmsgpack.pack(state), myField, cmsgpack.pack(me), field, cmsgpack.pack(batch))
-      redis.call('PEXPIRE', KEY, string.format('%d', (max(state.keepUntil, state.leasedUntil) - now) / 1000 + 1))
+      if grants == freed and line == state.line then
+        redis.call('HSET', KEY, myField, cmsgpack.pack(me), field, cmsgpack.pack(batch))
+      else
+        state.used, state.line = state.used - freed + grants, line
+        redis.call('HSET', KEY, myField, cmsgpack.pack(me), field, cmsgpack.pack(batch), STATE_FIELD, cmsgpack.pack(state))
+      end
       return string.format('%s %d %d %d %d %s %d -1 0 0',
-        epoch, me.ends, me.wants > 0 and state.sweepAt - now or -1, state.setLimit or 0, state.setAt, number, granted)
+        epoch, ends, me.wants > 0 and state.sweepAt - now or -1, state.setLimit or 0, state.setAt, number, granted)
     end
   end
 end
