@@ -23,7 +23,7 @@ func fileText(size, version int) []byte {
 //	cut=N     each response breaks off after N bytes; with once=1, only the first does
 //	hold=N    a response from the start waits after N bytes
 //	change=1  the file is another from the second request on
-//	by=KIND   the validator is a date, weak or none, and not an ETag
+//	by=KIND   the validator is a date, weak, vast or none
 //	as=NAME   the name in Content-Disposition
 //	flaw=KIND see the code
 func serveFile(w http.ResponseWriter, r *http.Request, hit int, hold func()) {
@@ -33,6 +33,8 @@ func serveFile(w http.ResponseWriter, r *http.Request, hit int, hold func()) {
 	switch r.FormValue("by") {
 	case "":
 		w.Header().Set("Etag", fmt.Sprintf(`"%d"`, version))
+	case "vast":
+		w.Header().Set("Etag", `"`+strings.Repeat("x", 100_000)+`"`)
 	case "weak":
 		w.Header().Set("Etag", `W/"0"`)
 	case "date":

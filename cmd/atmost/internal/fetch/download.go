@@ -26,9 +26,9 @@ const (
 	leastGain  = 4 << 10
 	mostPieces = 1000
 
-	// An item whose part has been thrown away more often than this gets no ranges,
-	// so that it spends its retries and ends.
-	maxRestarts = 3
+	// An item gets this many free attempts that do not add to an earlier part. Then it
+	// gets no ranges, so that it spends its retries and ends.
+	freeStarts = 5
 )
 
 var errMisfit = errors.New("the server did not send the rest of the file")
@@ -36,7 +36,7 @@ var errMisfit = errors.New("the server did not send the rest of the file")
 // resumable reports whether x's request may ask for a range.
 func (x *exchange) resumable() bool {
 	h := x.headers.of(x.a.Value)
-	return x.req.Method == http.MethodGet && x.req.Body == nil && h["Range"] == nil && h["If-Range"] == nil && x.a.Value.restarts <= maxRestarts
+	return x.req.Method == http.MethodGet && x.req.Body == nil && h["Range"] == nil && h["If-Range"] == nil && x.a.Value.starts < freeStarts
 }
 
 // canKeep reports whether the rest of a file could be told from that of another.
@@ -60,15 +60,10 @@ func (x *exchange) askForRest() {
 
 // startOver throws the part away, and has the item tried again at no cost.
 func (x *exchange) startOver(o pipeline.Outcome) pipeline.Outcome {
-	x.dropPart()
+	x.part.Discard()
+	x.a.Value.starts++
 	o.Next = x.a.Key
 	return o
-}
-
-func (x *exchange) dropPart() {
-	x.part.Discard()
-	x.part = nil
-	x.a.Value.restarts++
 }
 
 // A fit is how a successful response stands to the part that x had.
@@ -104,7 +99,7 @@ func (x *exchange) sourceOf(resp *http.Response, stated int64) (folder.Source, f
 		return s, misfit
 	case p == nil:
 		return s, whole
-	case partial && ranged && first == p.Size && sameFile(p.Source, s, h):
+	case partial && ranged && first == p.Size && sameFile(p.Source, s, h) && max(s.Length, p.Source.Length) >= 0: // or its end could not be told
 		return s, rest
 	case partial, s.Validator == p.Source.Validator && s.Length >= 0 && s.Length == p.Source.Length-p.Size: // a range, but which?
 		return s, misfit
@@ -130,7 +125,8 @@ func (x *exchange) download(body *watchedBody, buf *bodyBuffer) pipeline.Outcome
 		x.part.Source.Length = max(x.part.Source.Length, source.Length)
 		source, body.size = x.part.Source, x.part.Size
 	case x.part != nil:
-		x.dropPart()
+		x.part.Discard()
+		x.part = nil
 	}
 	from := body.size
 	body.bounds = x.boundsOf(x.req, source.Length)
@@ -159,7 +155,9 @@ func (x *exchange) download(body *watchedBody, buf *bodyBuffer) pipeline.Outcome
 	}
 	if body.err != nil && x.part.Kept() && fit != ignored && isProgress(body.size-from, source.Length) &&
 		!errors.Is(o.Err, atmost.ErrFinal) && !errors.Is(x.task.Err(), context.Canceled) {
-		o.Next, a.Value.renewals = a.Key, 0
+		if o.Next, a.Value.renewals = a.Key, 0; fit != rest {
+			a.Value.starts++
+		}
 	}
 	return o
 }

@@ -40,7 +40,7 @@ type Job struct {
 	request.Request
 	hop      *hop  // nil before the first redirect
 	renewals uint8 // how often it has started over; see renew
-	restarts uint8 // how often a part of its file has been thrown away
+	starts   uint8 // see freeStarts
 	failed   bool  // its latest request has
 }
 
