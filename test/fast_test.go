@@ -3,6 +3,9 @@ package atmost_test
 import (
 	"context"
 	"errors"
+	"runtime"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -163,4 +166,81 @@ func TestCallersThatSkipTheLockKeepTheLimitAndTheCounts(t *testing.T) {
 	if peak := g.peak.Load(); peak > limit {
 		t.Errorf("%d ran at once", peak)
 	}
+}
+
+func TestInAFastQueueClearDoesNotCountACancelledTask(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := atmost.New(1)
+		hurry(t, l)
+		defer hold(t, l).Release()
+		ctx, cancel := context.WithCancel(bg)
+		f := atmost.Submit(ctx, l, one)
+		cancel()
+		synctest.Wait()
+		equal(t, "cleared", l.Clear(), 0)
+		is(t, errOf(f), context.Canceled)
+	})
+}
+
+// With far more slots than CPUs, another worker is on its way for as long as the Map lasts.
+func TestACancelledTaskLeavesWhileWorkersKeepComing(t *testing.T) {
+	l := atmost.New(20_000)
+	cancelled := sync.OnceValue(func() *atmost.Future[int] {
+		ctx, cancel := context.WithCancel(bg)
+		defer cancel()
+		return atmost.Submit(ctx, l, one, atmost.Delay(time.Hour))
+	})
+	giveUp := time.Now().Add(5 * time.Second)
+	is(t, atmost.Each(bg, l, make([]struct{}, 1<<19), func(context.Context, struct{}) error {
+		select {
+		case <-cancelled().Done():
+			return errOf(cancelled())
+		default:
+		}
+		for began := time.Now(); time.Since(began) < 20*time.Microsecond; {
+			if began.After(giveUp) {
+				return errBoom
+			}
+		}
+		return nil
+	}), context.Canceled)
+}
+
+func TestTimeGoesOnAfterACallThatDidNotWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := atmost.New(1, atmost.PerKey(1, atmost.Rate(1, time.Second)))
+		must(t, l.Do(bg, succeed))
+		runtime.GC() // so that the next call must take the lock for the same slot
+		runtime.GC()
+		must(t, l.Do(bg, succeed))
+		time.Sleep(time.Hour)
+		began := time.Now()
+		must(t, l.Do(bg, succeed, atmost.Key("a")))
+		must(t, l.Do(bg, succeed, atmost.Key("a")))
+		equal(t, "the time between two starts", time.Since(began), time.Second)
+	})
+}
+
+func TestAStreamAmongCallsThatSkipTheLockLeavesNothingOfItsBubble(t *testing.T) {
+	l := atmost.New(1)
+	synctest.Test(t, func(t *testing.T) {
+		for range atmost.Stream(bg, l, slices.Values(upTo(1)), valued(succeed), atmost.LookAhead(1)) {
+			synctest.Wait()
+			must(t, l.Do(bg, succeed))
+		}
+	})
+	l.SetLimit(2)
+	equal(t, "the limit", l.Stats().Limit, 2)
+}
+
+func TestAUniqueTaskSaysHowLongItWaitedForARetry(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(bg, time.Second)
+		defer cancel()
+		err := entries["Submit"](ctx, atmost.New(1), func(context.Context) error { return errBoom },
+			atmost.Unique("a"), atmost.Retry(1), atmost.Backoff(time.Hour, time.Hour))
+		if !strings.Contains(err.Error(), "waited 1s") {
+			t.Errorf("the error is %q", err)
+		}
+	})
 }

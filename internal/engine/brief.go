@@ -10,9 +10,9 @@ import (
 )
 
 // briefWaits are the waits that are likely to end soon. Watching a context costs
-// several times what such a wait does, so that is put off: while a worker is on its
-// way, and for a moment if the queue is moving fast. Whoever gives a task its slots
-// checks the context first, so it still never runs after that has ended.
+// several times what such a wait does, so that is put off for a moment, while a worker
+// is on its way or the queue is moving fast. Whoever gives a task its slots checks
+// the context first, so it still never runs after that has ended.
 type briefWaits struct {
 	tasks queue.List[record] // oldest first, by their watching link
 
@@ -54,14 +54,19 @@ func (b *briefWaits) endsAt() rule.Time {
 // workerDue reports whether a worker is sure to take the lock before it runs a task.
 func (st *state) workerDue() bool { return st.workers.starting || st.hasWork() }
 
+// over reports whether the waits, of which there are some, must be prolonged now.
+// Only a fast queue has an alarm for that, and workers may keep coming for good.
+func (b *briefWaits) over(st *state) bool {
+	return !b.fast && (!st.workerDue() || b.endsAt() <= st.now())
+}
+
 // add is for every task that has been left waiting. Unless the wait may be brief,
 // its context is watched at once.
 func (b *briefWaits) add(st *state, r *record) {
-	if r.watching.Listed() {
+	now := b.begin(st)
+	if r.since = cmp.Or(r.since, now); r.watching.Listed() {
 		return
 	}
-	now := b.begin(st)
-	r.since = cmp.Or(r.since, now)
 	// A blocked runner that may be in a task must lend its slots at once.
 	if now-r.since < moment && (r.runner == nil && (b.fast || st.workerDue()) || b.fast && st.inspections.mayPutOff()) {
 		b.tasks.Push(&r.watching, r)

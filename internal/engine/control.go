@@ -133,7 +133,7 @@ func (e *Engine) SetPaused(paused bool) {
 }
 
 func (e *Engine) Clear() int {
-	st := e.lock()
+	st := e.look()
 	defer e.unlock()
 	n := st.backlog.waiting + st.backlog.exempt
 	for r := range st.backlog.accepted.All {

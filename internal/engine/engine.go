@@ -185,7 +185,7 @@ func (e *Engine) unlockLast() {
 // leaveQuietly is leave, but returns the callbacks that are to be made.
 func (e *Engine) leaveQuietly() []delivery {
 	st := &e.state
-	for st.brief.tasks.Len() > 0 && !st.brief.fast && !st.workerDue() {
+	for st.brief.tasks.Len() > 0 && st.brief.over(st) {
 		st.brief.prolong(st, rule.Never)
 		st.dispatch()
 	}
@@ -219,7 +219,10 @@ func (e *Engine) leaveQuietly() []delivery {
 	return outbox
 }
 
+// idle revokes the permits: it is asked before a timer or a channel is kept, and
+// a task that ended without the lock would leave that behind.
 func (st *state) idle() bool {
+	st.permits.revokeAll(st)
 	c := st.sched.Counts()
 	return c.Running+c.Tasks+st.signals.busy+st.events.delivering == 0
 }

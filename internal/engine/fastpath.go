@@ -106,9 +106,7 @@ func (st *state) catchUp() {
 	if st.sched.NeedsTime() {
 		st.now()
 	}
-	if len(st.permits.issued) > 0 {
-		st.permits.revokeAll(st)
-	}
+	st.permits.revokeAll(st)
 	if r := st.fast.record; r != nil {
 		st.closeCursor()
 		// These jobs had their slots before any cancellation; see Engine.work.

@@ -68,12 +68,17 @@ func (ps *permits) issue(st *state, w *runner) {
 	ps.issued = append(ps.issued, w)
 }
 
+// revokeAll is inlined, as nearly every round of the lock calls it for nothing.
 func (ps *permits) revokeAll(st *state) {
-	for _, w := range ps.issued {
-		w.revoke(st)
+	for len(ps.issued) > 0 {
+		ps.revokeLast(st)
 	}
-	clear(ps.issued)
-	ps.issued = ps.issued[:0]
+}
+
+func (ps *permits) revokeLast(st *state) {
+	last := len(ps.issued) - 1
+	ps.issued[last].revoke(st)
+	ps.issued[last], ps.issued = nil, ps.issued[:last]
 }
 
 // revoke counts the tasks that have used w's permit, if it has one. A slot that

@@ -31,7 +31,7 @@ func (e *Engine) Acquire(ctx context.Context, o *Options, invalid error) (Slot, 
 	}
 	// Counts that are behind never show a slot as free that is not.
 	if plain && !st.sched.Free() {
-		st.catchUp()
+		st.permits.revokeAll(st) // not catchUp: only unlock forgets the time that it reads
 	}
 	if plain && st.sched.StartsPlain() && !st.tracked && !st.closed && st.workers.offered == 0 {
 		st.sched.CountPlain(0, 1)
