@@ -319,6 +319,16 @@ func TestRandomMixesOfAllOptions(t *testing.T) {
 	}
 }
 
+// With ticks this short, the queue moves fast enough for waits to count as brief.
+func TestRandomMixesInAFastQueue(t *testing.T) {
+	for seed := range uint64(*seeds / 4) {
+		bubble(t, fmt.Sprint("seed ", seed), func(t *testing.T) {
+			rng := rand.New(rand.NewPCG(seed, 1))
+			newChaos(t, rng, 2*time.Microsecond, 20, seed%3 == 0, seed%4 == 0).storm(rng, 40)
+		})
+	}
+}
+
 var (
 	seeds = flag.Int("seeds", 80, "runs of each random test")
 	soak  = flag.Int64("soak", 300_000, "tasks for TestSoak to run")
