@@ -75,12 +75,14 @@ const maxResends = 3
 // A resendError says that the connection, and not the request, was at fault.
 type resendError struct {
 	error
-	stale bool // it had been idle, so the others of its server may be gone too
+	stale    bool // it had been idle, so the others of its server may be gone too
+	retiring bool // it had a GOAWAY
 }
 
 // RoundTrip implements http.RoundTripper.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	ctx, to := req.Context(), target{req.URL.Host, req.URL.Scheme == "https"}
+	var last *conn // that the previous sending found retiring
 	for resends, fresh := 0, false; ; resends++ {
 		c, err := t.pool.take(ctx, to, fresh)
 		if err != nil {
@@ -96,6 +98,13 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 			return resp, nil
 		}
 		again, ok := errors.AsType[resendError](err)
+		// Some servers take only a few requests on each connection, which is no fault.
+		if last != nil && last != c && last.answered.Load() {
+			resends--
+		}
+		if last = nil; again.retiring {
+			last = c
+		}
 		switch {
 		case ctx.Err() != nil:
 			return nil, context.Cause(ctx)
@@ -153,6 +162,8 @@ type conn struct {
 	http1  *http1
 	http2  *http.ClientConn
 	pooled
+
+	answered atomic.Bool // HTTP/2: a response has come
 }
 
 // A body gives its connection back when it ends. Close may interrupt a Read.

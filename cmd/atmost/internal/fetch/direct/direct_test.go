@@ -20,6 +20,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"golang.org/x/net/http2"
 )
 
 type dialFunc = func(ctx context.Context, network, address string) (net.Conn, error)
@@ -281,6 +283,55 @@ func TestAnHTTP2ConnectionThatClosedUnusedIsLeft(t *testing.T) {
 	}
 	expect(t, "result", get(t.Context(), transport, server.URL), "404 404 page not found\n")
 	forgotten(t, transport)
+}
+
+// rationing serves HTTP/2 and takes the first n requests of each connection.
+func rationing(n uint32, conns *atomic.Int64) *httptest.Server {
+	server := httptest.NewUnstartedServer(nil)
+	server.EnableHTTP2, server.Config.ErrorLog = true, log.New(io.Discard, "", 0)
+	server.Config.TLSNextProto = map[string]func(*http.Server, *tls.Conn, http.Handler){"h2": func(_ *http.Server, c *tls.Conn, _ http.Handler) {
+		conns.Add(1)
+		_, _ = io.CopyN(io.Discard, c, int64(len(http2.ClientPreface)))
+		f := http2.NewFramer(c, c)
+		for err := f.WriteSettings(); err == nil; {
+			var frame http2.Frame
+			if frame, err = f.ReadFrame(); err != nil || frame.Header().Type != http2.FrameHeaders {
+				continue
+			}
+			if id := frame.Header().StreamID; id < 2*n {
+				err = f.WriteHeaders(http2.HeadersFrameParam{StreamID: id, BlockFragment: []byte{0x88}, EndStream: true, EndHeaders: true}) // 200
+			} else if id == 2*n+1 {
+				err = f.WriteGoAway(max(id, 2)-2, http2.ErrCodeNo, nil)
+			}
+		}
+	}}
+	server.StartTLS()
+	return server
+}
+
+func TestAGoAwayIsAFaultOnlyIfNothingIsServed(t *testing.T) {
+	for _, c := range []struct {
+		each     uint32
+		requests int
+	}{{2, 20}, {0, 1}} {
+		var conns atomic.Int64
+		server := rationing(c.each, &conns)
+		m := model(new(net.Dialer).DialContext)
+		m.TLSClientConfig = server.Client().Transport.(*http.Transport).TLSClientConfig
+		transport := New(m)
+		var wg sync.WaitGroup
+		for range c.requests {
+			wg.Go(func() {
+				got := get(t.Context(), transport, server.URL)
+				expect(t, got, got == "200 ", c.each > 0)
+			})
+		}
+		if wg.Wait(); c.each == 0 {
+			expect(t, "connections", conns.Load(), 1+maxResends)
+		}
+		forgotten(t, transport)
+		server.Close()
+	}
 }
 
 func TestTakes(t *testing.T) {

@@ -98,14 +98,14 @@ func (h *http1) exchange(req *http.Request, gzip bool, maxHeader int64) (*http.R
 	h.used = true
 	switch err := h.awaitResponse(); {
 	case err != nil && used:
-		return nil, resendError{err, true}
+		return nil, resendError{error: err, stale: true}
 	case err != nil && unwritten != nil:
 		return nil, unwritten
 	case err != nil:
 		return nil, err
 	}
 	if start, _ := h.r.Peek(1); used && start[0] != 'H' {
-		return nil, resendError{errors.New("the server sent more than its last response"), true}
+		return nil, resendError{stale: true, error: errors.New("the server sent more than its last response")}
 	}
 	h.room = maxHeader - int64(h.r.Buffered()) // for those of 1xx responses too
 	for {
@@ -116,7 +116,7 @@ func (h *http1) exchange(req *http.Request, gzip bool, maxHeader int64) (*http.R
 		case err != nil:
 			return nil, err
 		case resp.StatusCode == http.StatusRequestTimeout && used && resp.Close: // how some servers close an idle connection
-			return nil, resendError{errors.New("the server closed the connection with a 408"), true}
+			return nil, resendError{stale: true, error: errors.New("the server closed the connection with a 408")}
 		case resp.StatusCode/100 != 1 || resp.StatusCode == http.StatusSwitchingProtocols:
 			h.room, resp.Close = math.MaxInt64, resp.Close || unwritten != nil
 			return resp, nil

@@ -17,8 +17,11 @@ type streamKey struct{}
 // http2Maker returns a transport that speaks HTTP/2 over the connection in its dial's
 // context. It takes that for unencrypted, or it would insist on a bare tls.Conn.
 func http2Maker(model *http.Transport) *http.Transport {
+	config := *cmp.Or(model.HTTP2, &http.HTTP2Config{})
+	// Each path is new and evicts an older entry, which costs a tenth of a request.
+	config.MaxEncoderHeaderTableSize = 1
 	t := &http.Transport{
-		Protocols: new(http.Protocols), HTTP2: model.HTTP2, DisableCompression: model.DisableCompression,
+		Protocols: new(http.Protocols), HTTP2: &config, DisableCompression: model.DisableCompression,
 		IdleConnTimeout: model.IdleConnTimeout, MaxResponseHeaderBytes: model.MaxResponseHeaderBytes,
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 			return ctx.Value(streamKey{}).(net.Conn), nil
@@ -56,12 +59,13 @@ var turnedAway = []string{
 func (c *conn) sendHTTP2(req *http.Request) (*http.Response, error) {
 	resp, err := c.http2.RoundTrip(req)
 	if err == nil {
+		c.answered.Store(true)
 		resp.Body = &body{ReadCloser: resp.Body, conn: c, ctx: req.Context()}
 		return resp, nil
 	}
 	c.release(c.http2.Err() == nil) // one that closed before its first request goes on seeming available
 	if text := err.Error(); slices.ContainsFunc(turnedAway, func(sign string) bool { return strings.Contains(text, sign) }) {
-		return nil, resendError{error: err}
+		return nil, resendError{error: err, retiring: !strings.Contains(text, "REFUSED_STREAM")}
 	}
 	return nil, err
 }
