@@ -7,9 +7,12 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/atmost/atmost"
@@ -146,4 +149,37 @@ func TestEnterpriseSearchesHaveKeysOfTheirOwn(t *testing.T) {
 	} {
 		equal(t, path, HostKey(&url.URL{Host: "git.test", Path: path}), "git.test"+want)
 	}
+}
+
+// A third of its hosts hang.
+type hangingHosts struct{ attempts atomic.Int64 }
+
+func (h *hangingHosts) RoundTrip(req *http.Request) (*http.Response, error) {
+	if host, _ := strconv.Atoi(req.URL.Host); host%3 == 0 {
+		h.attempts.Add(1)
+		<-req.Context().Done()
+		return nil, context.Cause(req.Context())
+	}
+	time.Sleep(100 * ms)
+	return &http.Response{StatusCode: http.StatusOK}, nil
+}
+
+func TestACrawlWithHostsThatHangEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		base, began := new(hangingHosts), time.Now()
+		client := &http.Client{Transport: &Transport{Base: base}}
+		var wg sync.WaitGroup
+		for i := range 1500 {
+			time.Sleep(ms)
+			wg.Go(func() {
+				resp, err := client.Get(fmt.Sprintf("http://%d/", i%300))
+				if equal(t, "it failed", err != nil, i%3 == 0); err == nil {
+					_ = resp.Body.Close()
+				}
+			})
+		}
+		if wg.Wait(); time.Since(began) > 4*time.Minute {
+			t.Errorf("took %v and %d attempts", time.Since(began), base.attempts.Load())
+		}
+	})
 }
