@@ -91,7 +91,11 @@ func (w *lineWriter) Write(p []byte) (int, error) {
 }
 
 // library fetches each URL from a goroutine of its own.
-func (j job) library(ctx context.Context, transport http.RoundTripper) error {
+func (j job) library(run context.Context, transport http.RoundTripper) error {
+	// The row's cut-off is no deadline of the program's, which would replace Transport's defaults.
+	ctx, cancel := context.WithCancel(context.WithoutCancel(run))
+	defer cancel()
+	defer context.AfterFunc(run, cancel)()
 	client := &http.Client{Transport: transport}
 	defer client.CloseIdleConnections()
 	var wg sync.WaitGroup
