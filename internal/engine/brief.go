@@ -10,9 +10,9 @@ import (
 )
 
 // briefWaits are the waits that are likely to end soon. Watching a context costs
-// several times what such a wait does, so that is put off for a moment, while a worker
-// is on its way or the queue is moving fast. Whoever gives a task its slots checks
-// the context first, so it still never runs after that has ended.
+// several times what such a wait does, so that is put off: for a moment if the queue
+// is moving fast, and for a time slice while a worker is on its way. Whoever gives a
+// task its slots checks the context first, so it still never runs after that has ended.
 type briefWaits struct {
 	tasks queue.List[record] // oldest first, by their watching link
 
@@ -25,6 +25,7 @@ type briefWaits struct {
 const (
 	moment     = time.Millisecond
 	roundWaits = 64
+	timeSlice  = 10 * time.Millisecond // of the Go scheduler, for which a watch would wait like the worker
 )
 
 // errProlonged tells a blocked runner that its wait has not been brief.
@@ -54,10 +55,18 @@ func (b *briefWaits) endsAt() rule.Time {
 // workerDue reports whether a worker is sure to take the lock before it runs a task.
 func (st *state) workerDue() bool { return st.workers.starting || st.hasWork() }
 
-// over reports whether the waits, of which there are some, must be prolonged now.
-// Only a fast queue has an alarm for that, and workers may keep coming for good.
-func (b *briefWaits) over(st *state) bool {
-	return !b.fast && (!st.workerDue() || b.endsAt() <= st.now())
+// review prolongs the waits that are brief no more, and reports whether there were
+// any. Only a fast queue has an alarm for that, and workers may keep coming for good.
+func (b *briefWaits) review(st *state) bool {
+	n := b.tasks.Len()
+	switch {
+	case b.fast:
+	case st.workerDue():
+		b.prolong(st, st.now()-timeSlice)
+	default:
+		b.prolong(st, rule.Never)
+	}
+	return b.tasks.Len() < n
 }
 
 // add is for every task that has been left waiting. Unless the wait may be brief,

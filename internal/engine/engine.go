@@ -185,8 +185,7 @@ func (e *Engine) unlockLast() {
 // leaveQuietly is leave, but returns the callbacks that are to be made.
 func (e *Engine) leaveQuietly() []delivery {
 	st := &e.state
-	for st.brief.tasks.Len() > 0 && st.brief.over(st) {
-		st.brief.prolong(st, rule.Never)
+	for st.brief.tasks.Len() > 0 && st.brief.review(st) {
 		st.dispatch()
 	}
 	if st.claims.member != nil {
