@@ -73,6 +73,7 @@ type state struct {
 	inspections inspections
 	expiries    queue.Priority[record] // tasks with a MaxWait, by its end
 
+	kit    *kit               // nil while it is idle
 	queued []*record          // in this round of the lock
 	spent  queue.List[record] // ended in this round
 }
@@ -87,7 +88,6 @@ func (e *Engine) Init(c *Config) {
 		Slots: c.Rules.Slots, Rates: c.Rules.Rates, PerKey: c.PerKey.Slots, KeyRates: c.PerKey.Rates,
 		KeyRules: c.KeyRules, Aging: c.Aging, External: c.Store != nil,
 	})
-	spareKeys.Serve(&st.sched)
 	st.backlog.Bound, st.backlog.perKey = *cmp.Or(c.Rules.Bound, &defaultBound), c.PerKey.Bound
 	e.worker = e.work
 	st.watches.listener = e
@@ -191,7 +191,11 @@ func (e *Engine) leaveQuietly() []delivery {
 	if st.claims.member != nil {
 		st.claims.send(max(st.backlog.waiting-st.sched.Counts().Admitted, 0))
 	}
-	st.dirty = true
+	for r := range st.spent.All {
+		r.clear()
+		st.kit.records.Put(r)
+	}
+	st.spent, st.dirty = queue.List[record]{}, true
 	if st.idle() {
 		st.rest()
 	} else if at := st.wakeAt(); at != 0 {
@@ -203,17 +207,14 @@ func (e *Engine) leaveQuietly() []delivery {
 	if start {
 		st.workers.starting = true
 	}
-	spent, outbox := st.spent, st.events.outbox
-	if spent.Len()+len(outbox) > 0 {
-		st.spent, st.events.outbox = queue.List[record]{}, nil
+	outbox := st.events.outbox
+	if outbox != nil {
+		st.events.outbox = nil
 	}
 	st.clock.fresh = false
 	e.mu.Unlock()
 	if start {
 		go e.worker()
-	}
-	for r := range spent.All {
-		r.recycle()
 	}
 	return outbox
 }
@@ -236,6 +237,9 @@ func (st *state) rest() {
 	st.clock.stopAlarm()
 	st.watches.stopSpare()
 	st.workers.trim()
+	if st.kit != nil && st.workers.granted.Len() == 0 {
+		st.kit.giveBack(st)
+	}
 	st.signals.rest()
 }
 

@@ -176,7 +176,7 @@ func (st *state) dropAhead(r *record, err error) {
 }
 
 // forget lets go of a task that has settled. Its record stays readable until the
-// lock is released.
+// lock is about to be released.
 func (st *state) forget(r *record) {
 	st.brief.remove(st, r)
 	st.fast.forget(r)

@@ -143,7 +143,7 @@ func (w *runner) needRecord(ctx context.Context) *record {
 		if t.Job == nil {
 			t.Ctx = ctx
 		}
-		w.record = newRecord(&t, &Defaults)
+		w.record = newRecord(&w.engine.state, &t, &Defaults)
 		if t.Job == nil {
 			w.record.runner = w
 		}

@@ -75,6 +75,7 @@ func (st *state) launch(r *record) {
 // to run. r is nil for a plain job.
 func (st *state) grant(t *Task, r *record) {
 	st.totals.Started++
+	st.equip()
 	st.workers.add(t, r)
 }
 

@@ -125,7 +125,7 @@ func (st *state) enter(t *Task, o *Options, invalid error, by *runner) (<-chan e
 		st.grant(t, nil)
 		return nil, nil
 	}
-	r := newRecord(t, o)
+	r := newRecord(st, t, o)
 	r.runner = by
 	if t.depth > 0 && len(rs.loans) > 0 {
 		rs.grant(st, r, o.Key)

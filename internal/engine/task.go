@@ -165,22 +165,18 @@ var common = rare{retry: Defaults.Retry}
 // own must come before anything is written to r's rare part.
 func (r *record) own() *rare {
 	if r.rare == &common {
-		r.rare = rares.Get()
-		r.rare.retry = common.retry
+		r.rare = &rare{retry: common.retry}
 	}
 	return r.rare
 }
 
-var (
-	records   queue.Pool[record]
-	rares     queue.Pool[rare]
-	spareKeys sched.Spares[record]
-)
-
 // newRecord returns the record of t. o may be nil for none.
-func newRecord(t *Task, o *Options) *record {
-	r := records.Get()
-	r.task, r.rare = *t, &common
+func newRecord(st *state, t *Task, o *Options) *record {
+	st.equip()
+	r := st.kit.records.Get()
+	if r.task = *t; r.rare == nil {
+		r.rare = &common
+	}
 	if o == nil {
 		r.plain = true
 		r.place.Init(r, 1, 0, t.depth)
@@ -202,13 +198,15 @@ func newRecord(t *Task, o *Options) *record {
 	return r
 }
 
-// recycle must wait until the lock under which r ended has been released.
-func (r *record) recycle() {
-	if r.rare != &common {
-		rares.Put(r.rare)
+// clear makes r as good as new. It keeps its rare part, which the next task may need too.
+func (r *record) clear() {
+	x, leftovers := r.rare, r.place.Leftovers()
+	*r = record{}
+	r.place.Reuse(leftovers)
+	if r.rare = x; x != &common {
+		*x = rare{}
+		x.retry = common.retry
 	}
-	r.place.Recycle()
-	records.Put(r)
 }
 
 // tell wakes the goroutine that is blocked on r, if there is one.

@@ -252,7 +252,7 @@ func (ws *waits) indexAwaitables(st *state) {
 // split gives the first job of the batch r a record, in the same place.
 func (ws *waits) split(st *state, r *record) {
 	t := r.popAhead()
-	first := newRecord(&t, nil)
+	first := newRecord(st, &t, nil)
 	first.since = r.since
 	first.place.TakePlaceOf(&r.place)
 	st.skip(r, 1)

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"runtime"
-	"sync"
 
 	"github.com/atmost/atmost/internal/queue"
 )
@@ -14,7 +13,6 @@ type workers struct {
 	away     int                 // tasks that have started and are without their slots
 	offered  int                 // tasks that would give them up for a subtask, or have
 	spare    *runner
-	borrowed *queue.Ring[granted] // from rings, to give granted back in
 }
 
 type granted struct {
@@ -22,15 +20,8 @@ type granted struct {
 	record *record
 }
 
-// rings are the empty ones of idle engines.
-var rings = sync.Pool{New: func() any { return new(queue.Ring[granted]) }}
-
 // add queues a task for the next worker.
 func (ws *workers) add(t *Task, r *record) {
-	if ws.borrowed == nil {
-		ws.borrowed = rings.Get().(*queue.Ring[granted])
-		ws.granted = *ws.borrowed
-	}
 	g := ws.granted.Add()
 	g.task, g.record = *t, r
 }
@@ -68,11 +59,6 @@ func (ws *workers) recycle(r *runner) {
 
 // trim keeps one runner, without its channel.
 func (ws *workers) trim() {
-	if ws.borrowed != nil && ws.granted.Len() == 0 {
-		*ws.borrowed = ws.granted
-		rings.Put(ws.borrowed)
-		ws.granted, ws.borrowed = queue.Ring[granted]{}, nil
-	}
 	if r := ws.spare; r != nil && (r.next != nil || r.wake != nil) {
 		r.next, r.wake = nil, nil
 	}

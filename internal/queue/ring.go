@@ -38,14 +38,7 @@ func (r *Ring[T]) At(i int) *T {
 	return &r.buf[i]
 }
 
-// Pop removes and returns the oldest value. The ring must not be empty.
-func (r *Ring[T]) Pop() T {
-	v := *r.First()
-	r.Drop()
-	return v
-}
-
-// Drop is Pop without the copy.
+// Drop removes the oldest value. The ring must not be empty.
 func (r *Ring[T]) Drop() {
 	var zero T
 	r.buf[r.head] = zero

@@ -218,7 +218,8 @@ func (w *Window) BindsUntil() Time {
 
 func (w *Window) expire(now Time) {
 	for w.recent.Len() > 0 && After(w.recent.First().at, w.Per) <= now {
-		w.total, w.heldFor = w.total-w.recent.Pop().units, 0
+		w.total, w.heldFor = w.total-w.recent.First().units, 0
+		w.recent.Drop()
 	}
 }
 

@@ -103,18 +103,21 @@ type keys[T any] struct {
 	named    queue.Table[key[T]]
 	idle     queue.List[key[T]]     // without tasks but remembered, least recently used first
 	bound    queue.Priority[key[T]] // without tasks, and not to be forgotten while a window binds
-	spare    *queue.Pool[key[T]]
+	spare    *queue.Stock[key[T]]
 	policy   Policy
 	rated    bool               // some key has or had a window
 	horizon  rule.Time          // the end of the latest pause
 	newRules func() []rule.Rule // nil if keys have none
 }
 
-// Spares are the unused keys of any number of schedulers.
-type Spares[T any] struct{ keys queue.Pool[key[T]] }
+// Spares are unused keys, for one scheduler at a time.
+type Spares[T any] struct{ keys queue.Stock[key[T]] }
 
-// Serve has s take its keys from p.
-func (p *Spares[T]) Serve(s *Scheduler[T]) { s.keys.spare = &p.keys }
+// Lend has s take its keys from p, until Reclaim.
+func (p *Spares[T]) Lend(s *Scheduler[T]) { s.keys.spare = &p.keys }
+
+// Reclaim undoes Lend.
+func (*Spares[T]) Reclaim(s *Scheduler[T]) { s.keys.spare = nil }
 
 // maxIdleKeys bounds the keys that are remembered without tasks.
 const maxIdleKeys = 10_000
@@ -210,6 +213,7 @@ func (ks *keys[T]) retire(k *key[T], now rule.Time) {
 
 func (ks *keys[T]) delete(k *key[T]) {
 	ks.named.Remove(&k.node)
+	*k = key[T]{}
 	ks.spare.Put(k)
 }
 

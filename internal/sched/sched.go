@@ -121,7 +121,7 @@ func (s *Scheduler[T]) schedule(t *Task[T]) {
 		return
 	}
 	t.timer = nil
-	if s.slots.levels.aging.step > 0 && (t.placing != samePlace || t.extra == nil) {
+	if s.slots.levels.aging.step > 0 && (t.placing != samePlace || t.own().queuedAt == 0) {
 		t.own().queuedAt = s.now
 	}
 	switch t.placing {

@@ -39,18 +39,9 @@ type extra struct {
 
 func (t *Task[T]) own() *extra {
 	if t.extra == nil {
-		t.extra = extras.Get()
+		t.extra = new(extra)
 	}
 	return t.extra
-}
-
-var extras queue.Pool[extra]
-
-// Recycle is for a Task that is about to be cleared.
-func (t *Task[T]) Recycle() {
-	if t.extra != nil {
-		extras.Put(t.extra)
-	}
 }
 
 // Costs returns t's, which may be nil.
@@ -145,6 +136,20 @@ func (t *Task[T]) Order() int64 { return t.entry.Order }
 func (t *Task[T]) Init(owner *T, weight, priority int, depth int16) {
 	t.Owner, t.Weight, t.priority, t.nesting.Depth = owner, weight, priority, depth
 }
+
+// Leftovers are the memory of an ended Task that another can use.
+type Leftovers struct{ extra *extra }
+
+// Leftovers returns t's, cleared.
+func (t *Task[T]) Leftovers() Leftovers {
+	if t.extra != nil {
+		*t.extra = extra{}
+	}
+	return Leftovers{t.extra}
+}
+
+// Reuse gives them to the zero Task.
+func (t *Task[T]) Reuse(l Leftovers) { t.extra = l.extra }
 
 // Due returns when t's delay ends, or 0.
 func (t *Task[T]) Due() rule.Time {
