@@ -3,7 +3,7 @@ package queue
 // A Stock keeps a few hundred unused values. The nil Stock keeps none.
 type Stock[T any] struct{ items []*T }
 
-const stockSize = 512
+const stockSize = 256
 
 // Get returns a value as it was put, or a zero one.
 func (s *Stock[T]) Get() *T {
