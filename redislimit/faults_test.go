@@ -4,8 +4,11 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/atmost/atmost"
 	"github.com/atmost/atmost/internal/redistest"
@@ -37,6 +40,33 @@ func TestALeaseRenewsItself(t *testing.T) {
 	equal(t, "the waiter's events", len(waiter.seen()), 0)
 	holder.stop()
 	waiter.event(0)
+}
+
+// The goroutine that gets a reply goes on to call the limiter's observers.
+func TestASlowObserverHoldsUpNoOtherTask(t *testing.T) {
+	f := newFleet(t, shortLease)
+	var stall atomic.Bool
+	stalled := make(chan struct{})
+	proxy := redistest.NewProxy(t, f.Server)
+	l := f.limiterOn(&redis.Options{Addr: proxy.Addr}, 2, atmost.Observe(func(e atmost.Event) {
+		if e.Kind == atmost.TaskStarted && stall.CompareAndSwap(true, false) {
+			close(stalled)
+			<-t.Context().Done()
+		}
+	}))
+	slot := hold(t, l)
+	stall.Store(true)
+	ask(t, l)
+	receive(t, "the observer hears of the second task", stalled)
+
+	next := ask(t, f.limiter(2))
+	time.Sleep(shortLease + shortLease/5)
+	next.stillWaits()
+	must(t, context.Cause(slot.Context()))
+
+	proxy.Set(func(packet) redistest.Fate { return redistest.Drop })
+	receive(t, "the task is cancelled", slot.Context().Done())
+	is(t, context.Cause(slot.Context()), atmost.ErrLeaseLost)
 }
 
 func TestAKilledHoldersSlotsComeBackWithinALease(t *testing.T) {

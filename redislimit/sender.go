@@ -5,37 +5,42 @@ import (
 	"time"
 )
 
-// A sender is the goroutine that makes a member's requests. It stays between them,
+// A sender has the goroutines that make a member's requests. They stay between them,
 // since a new one would spend a tenth of a request's time on growing its stack.
 // Its methods need the member's lock.
 type sender struct {
 	roundTrip func(context.Context)
 
-	next   chan struct{} // nil unless there is a goroutine
+	idle   chan struct{} // where goroutines wait; nil unless there are any
+	ctx    context.Context
 	cancel context.CancelFunc
 }
 
-// start has roundTrip called once. The call before must have begun.
+// start has roundTrip called once. It does not wait for the call before to return:
+// that ends by waking the limiter, whose observers may take longer than the lease.
 func (s *sender) start() {
-	if s.next == nil {
-		next := make(chan struct{}, 1)
-		ctx, cancel := context.WithCancel(context.Background())
-		s.next, s.cancel = next, cancel
-		go func() {
-			for range next {
+	if s.idle == nil {
+		s.idle = make(chan struct{})
+		s.ctx, s.cancel = context.WithCancel(context.Background())
+	}
+	select {
+	case s.idle <- struct{}{}:
+	default:
+		go func(ctx context.Context, idle <-chan struct{}) {
+			s.roundTrip(ctx)
+			for range idle {
 				s.roundTrip(ctx)
 			}
-		}()
+		}(s.ctx, s.idle)
 	}
-	s.next <- struct{}{}
 }
 
-// stop ends the goroutine, and the context of any request that it is making.
+// stop ends the goroutines, and the context of any request that is being made.
 func (s *sender) stop() {
-	if s.next != nil {
-		close(s.next)
+	if s.idle != nil {
+		close(s.idle)
 		s.cancel()
-		s.next = nil
+		s.idle = nil
 	}
 }
 
