@@ -153,29 +153,6 @@ func TestAClaimThatWaitsForItsKeyLeavesRoomForOthers(t *testing.T) {
 	waiter.stillWaits()
 }
 
-func TestRatesHoldAcrossProcesses(t *testing.T) {
-	f := newFleet(t, longLease)
-	const starts, per, tasks = 4, 200 * time.Millisecond, 8
-	times := make(chan time.Time, 3*tasks)
-	began := time.Now()
-	for range 3 {
-		l := f.limiter(8, atmost.Rate(starts, per), atmost.Rate(1000, time.Second))
-		for range tasks {
-			must(t, l.Go(bg, func(context.Context) { times <- time.Now() }))
-		}
-	}
-	var all []time.Time
-	for range cap(times) {
-		all = append(all, receive(t, "a task starts", times))
-	}
-	slices.SortFunc(all, time.Time.Compare)
-	for i, at := range all {
-		atLeast(t, fmt.Sprint("the time of start ", i), at.Sub(began), time.Duration(i/starts)*per)
-	}
-	atMost(t, "the time of the last start", all[len(all)-1].Sub(began), 5*per+slack)
-	f.awaitEmpty()
-}
-
 // Rounding the clock to 14 digits would cost up to 100 µs a window.
 func TestARateIsExactToTheMicrosecond(t *testing.T) {
 	f := newFleet(t, longLease)

@@ -143,17 +143,22 @@ func (p *tap) Join(limits backend.Limits, wake func()) backend.Member {
 	return p.member
 }
 
-// onClock returns a backend whose scripts read the clock of inLua.
+// pass moves the clock of onClock, which otherwise stands still.
+func (f *fleet) pass(d time.Duration) {
+	must(f.t, f.Client.IncrBy(bg, "clock", d.Microseconds()).Err())
+}
+
+// onClock returns a backend whose scripts read the time from the key "clock".
 func (f *fleet) onClock() backend.Backend {
 	client := &rewriter{Client: f.Client, rewrite: func(script string, args []any) (string, []any) {
-		return strings.Replace(script, "redis.pcall('TIME')", "{redis.call('GET', 'clock'), 0}", 1), args
+		return strings.Replace(script, "redis.pcall('TIME')", "{0, redis.call('GET', 'clock')}", 1), args
 	}}
 	return redislimit.New(client, name, redislimit.Lease(1000*time.Hour))
 }
 
 func (f *fleet) inLua(opts []atmost.Option, steps func(*scene)) string {
 	must(f.t, f.Client.FlushAll(bg).Err())
-	s := scene{t: f.t, pass: func(d time.Duration) { must(f.t, f.Client.IncrBy(bg, "clock", int64(d.Seconds())).Err()) }}
+	s := scene{t: f.t, pass: f.pass}
 	s.pass(1e9 * time.Second)
 	var taps []*tap
 	for range 2 {

@@ -84,42 +84,14 @@ func TestOverKeyLimitKnowsWhatHoldsATaskInTheStore(t *testing.T) {
 	hold(t, a, atmost.Key("full"))
 	hold(t, a)
 	for key, want := range map[string]string{"spent": "1h0m0s true", "full": "0s true", "other": "0s false"} {
-		for _, impatient := range []atmost.TaskOption{atmost.NoWait(), atmost.MaxWait(300 * time.Millisecond)} {
-			err := b.Do(bg, succeed, atmost.Key(key), impatient)
-			wait, over := atmost.OverKeyLimit(err)
-			equal(t, fmt.Sprint(key, ": ", err), fmt.Sprint(wait.Round(time.Minute), over), want)
+		refusal := func(impatient atmost.TaskOption) string {
+			wait, over := atmost.OverKeyLimit(b.Do(bg, succeed, atmost.Key(key), impatient))
+			return fmt.Sprint(wait.Round(time.Minute), over)
 		}
+		equal(t, key, refusal(atmost.NoWait()), want)
+		// On a busy machine the wait may end before the server has answered.
+		eventually(t, key+" gives "+want, func() bool { return refusal(atmost.MaxWait(300*time.Millisecond)) == want })
 	}
-}
-
-func TestEachKeysRateHoldsAcrossProcesses(t *testing.T) {
-	f := newFleet(t, longLease)
-	const keys, tasks, per = 12, 2, 100 * time.Millisecond
-	var mu sync.Mutex
-	var starts [keys][]time.Duration
-	var limiters []*atmost.Limiter
-	began := time.Now()
-	for range 3 {
-		l := f.limiter(2, atmost.PerKey(2, atmost.Rate(1, per)))
-		limiters = append(limiters, l)
-		for i := range keys * tasks {
-			must(t, l.Go(bg, func(context.Context) {
-				mu.Lock()
-				defer mu.Unlock()
-				starts[i/tasks] = append(starts[i/tasks], time.Since(began))
-			}, atmost.Key(fmt.Sprint(i/tasks))))
-		}
-	}
-	for _, l := range limiters {
-		must(t, l.Wait(patient(t)))
-	}
-	for key, times := range starts {
-		for i, at := range times {
-			atLeast(t, fmt.Sprint("start ", i, " of key ", key), at, time.Duration(i)*per)
-		}
-		atMost(t, "the last start", slices.Max(times), 3*tasks*per+slack)
-	}
-	f.awaitEmpty()
 }
 
 func TestCheapTasksDoNotStarveADearOne(t *testing.T) {

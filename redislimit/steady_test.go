@@ -24,11 +24,14 @@ func (f *fleet) comparing(limit int, opts ...atmost.Option) *atmost.Limiter {
 	var once sync.Once
 	var wrapped string
 	wrap := func(script string) {
-		script = strings.NewReplacer(
-			"redis.pcall('TIME')", "fixedTime",
-			"if #ARGV == 21 and", "if steady and #ARGV == 21 and",
-			"    if grants then", "    if grants then answered = true",
-		).Replace(script)
+		for from, to := range map[string]string{
+			"redis.pcall('TIME')": "fixedTime",
+			"if #ARGV == 21 and":  "if steady and #ARGV == 21 and",
+			"    if grants then":  "    if grants then answered = true",
+		} {
+			equal(f.t, "places that say "+from, strings.Count(script, from), 1) // or it may be compared with itself
+			script = strings.Replace(script, from, to, 1)
+		}
 		wrapped = strings.Replace(bothWays, "-- SCRIPT", script, 1)
 	}
 	client := &rewriter{Client: f.Client, rewrite: func(script string, args []any) (string, []any) {
@@ -40,12 +43,16 @@ func (f *fleet) comparing(limit int, opts ...atmost.Option) *atmost.Limiter {
 
 func TestSteadyRequestsAreAnsweredAsAnyOther(t *testing.T) {
 	t.Parallel()
-	for seed, c := range []struct{ limit, limiters, callers int }{{1, 1, 1}, {9, 2, 3}, {2, 1, 5}, {6, 3, 5}, {5, 4, 4}} {
+	for seed, c := range []struct{ limit, limiters, callers int }{{1, 1, 1}, {9, 2, 3}, {2, 1, 5}, {6, 3, 5}, {5, 3, 4}, {5, 4, 4}} {
 		t.Run(fmt.Sprint(c), func(t *testing.T) {
 			f := newFleet(t, longLease)
 			var callers sync.WaitGroup
 			for i := range c.limiters {
-				l := f.comparing(c.limit, atmost.PerKey(2))
+				join := f.comparing
+				if i == 3 { // its records are read too
+					join = f.oldLimiter
+				}
+				l := join(c.limit, atmost.PerKey(2))
 				for j := range c.callers {
 					random := rand.New(rand.NewPCG(uint64(seed), uint64(i<<8+j)))
 					callers.Go(func() {
