@@ -13,6 +13,20 @@
 // Call [atmost.Limiter.Wait] before the program exits, or the last slots may
 // stay taken until the lease ends. docs/shared.md has the rules, and says what
 // a lease cannot guarantee.
+//
+// # Waiting
+//
+// A waiting limiter is woken by a message. Otherwise it calls only to renew its lease,
+// when a rate lets it start, when another's lease may have ended, and every fifth of a
+// lease during a pause. It stays subscribed until a second after its last task.
+//
+// A task that the limiter's own limit has room for waits for the server even if
+// [atmost.MaxWaiting] is reached. One that costs more than another process's budget
+// waits for a window to itself. One that is cancelled during an outage, on its way back
+// from [atmost.Yield] or a nested wait, goes on as one that has lost its lease.
+//
+// A limiter that is in line hears of another's SetLimit, SetKey, ResetKey or SetRules at
+// once, and others with their next request or renewal.
 package redislimit
 
 import (
@@ -50,7 +64,8 @@ type Option struct{ apply func(*Backend) }
 
 // Lease sets how long the slots of a process that has died stay taken. A
 // process renews five times in that period, and cancels its tasks when two
-// thirds of it have passed without a renewal. [New] panics if d is below 100 ms.
+// thirds of it have passed since it sent the last renewal that succeeded. No late
+// request brings back a lease that has ended. [New] panics if d is below 100 ms.
 func Lease(d time.Duration) Option {
 	return Option{func(b *Backend) {
 		if d < shortestLease {
@@ -62,6 +77,11 @@ func Lease(d time.Duration) Option {
 
 // New returns the limit called name on client's server. It does no I/O.
 // It panics if client is nil or name is empty.
+//
+// The limit is one hash, atmost:{NAME} with the name percent-encoded. That is deleted
+// when its last process has no work left. It stays, and then expires, only while a
+// window, a pause, a change of rules or a lease after a fault needs it. A key's windows
+// are deleted once they no longer bind.
 func New(client redis.UniversalClient, name string, opts ...Option) *Backend {
 	if client == nil || name == "" {
 		panic(errors.New("redislimit: New needs a client and a name"))

@@ -20,6 +20,8 @@ import (
 // with it. Later it counts as an outage.
 //
 // Waiting tasks also fail with it if they need rules that an older process would ignore.
+// The error names that process, and running tasks go on. While such rules are in force,
+// an older process is told that "the key was not written by this version of atmost".
 var ErrSetup = errors.New("wrong set-up")
 
 // explain says which limit err is about, and marks it if it is an ErrSetup.

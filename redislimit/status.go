@@ -37,6 +37,7 @@ type Process struct {
 }
 
 // Status asks the server who holds the limit and who waits. It changes nothing.
+// A process that only sits out a pause is not listed.
 func (b *Backend) Status(ctx context.Context) (Status, error) {
 	var reply struct {
 		Limit, PerKey         int
