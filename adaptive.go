@@ -32,7 +32,7 @@ func Adaptive(opts ...AdaptiveOption) Option {
 				o.apply(c)
 			}
 		}
-		s.KeyRules = func() []rule.Rule { return []rule.Rule{adaptive.New(c)} }
+		s.KeyRules = func() []rule.Rule { return []rule.Rule{adaptive.New(c, s.Store != nil)} }
 	}}
 }
 

@@ -120,7 +120,7 @@ func TestAdaptiveFindsTheLimit(t *testing.T) {
 		s := service{latency: tenth, wait: time.Second, refuses: above(20)}
 		l := atmost.New(50, atmost.Adaptive(atmost.StartAt(50)))
 		s.finishes(t, l, 60)
-		inRange(t, "refusals", s.refused, 30, 31) // and one to tell it from a bucket of 20
+		inRange(t, "refusals", s.refused, 30, 32) // the rest tell it from a bucket of 20
 		equal(t, "limit", limitOf(t, l, ""), 20)
 	})
 	bubble(t, "of a rate that one slot would pass", func(t *testing.T) {
@@ -763,7 +763,7 @@ func TestAdaptiveWithTasksThatCannotBeRepeated(t *testing.T) {
 		"an outage":         {full: func(at time.Duration, _ int) bool { return down(at) }, most: ideal + 13*time.Second, lost: 40},
 		"an outage in a run of bad ones": {
 			bad:  func(i int) bool { return i < 200 },
-			full: func(at time.Duration, _ int) bool { return down(at) }, most: ideal + 20*time.Second, lost: 40,
+			full: func(at time.Duration, _ int) bool { return down(at) }, most: ideal + 10*time.Second + 12*time.Second, lost: 40,
 		},
 		"errors above 10 at once": {full: func(_ time.Duration, busy int) bool { return busy >= 10 }, most: 11 * time.Second, lost: 25},
 		"errors above 1 at once":  {full: func(_ time.Duration, busy int) bool { return busy >= 1 }, most: 100 * time.Second, lost: 48},

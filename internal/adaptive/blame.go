@@ -13,13 +13,14 @@ import (
 
 // evidence is what the successes and refusals of a key have shown.
 type evidence struct {
-	newest    int64     // the latest attempt that has succeeded
-	newestAt  rule.Time // when it began
-	recovered rule.Time // when a task that had been refused last did
-	undo      *undo     // of the refusals since then
-	streak    streak
-	waryUntil rule.Time // until when a denial may be a ban
-	sureUntil rule.Time // and until when it is believed at once
+	newest     int64     // the latest attempt that has succeeded
+	newestAt   rule.Time // when it began
+	recovered  rule.Time // when a task that had been refused last did
+	undo       *undo     // of the refusals since then
+	unluckiest float64   // the most strikes of a recent task that then succeeded
+	streak     streak
+	waryUntil  rule.Time // until when a denial may be a ban
+	sureUntil  rule.Time // and until when it is believed at once
 
 	// Since the last success:
 	blamed    int64     // the key's latest attempt when the downstream was first blamed, or 0
@@ -55,7 +56,7 @@ func (r *Rule) answered(now rule.Time, a *rule.Attempt) {
 	if e.streak.succeeded(f) && e.undo != nil {
 		r.takeBack()
 	}
-	if h.Count > 0 {
+	if e.unluckiest = max(e.unluckiest*(1-1/noiseMemory), float64(h.Strikes)); h.Count > 0 {
 		e.recovered, e.undo = now, nil
 		r.control.noise.doubted = r.control.noise.doubted || h.Presumed && h.Epoch == r.control.epoch.id
 	}
@@ -117,6 +118,10 @@ func (r *Rule) refused(now rule.Time, a *rule.Attempt, o *rule.Outcome) rule.Ver
 	case inStreak:
 		c.excused(flightOf(a))
 		h.Presumed = true
+	case e.blamed == 0 && overtaken && h.Overtaken == 1 && !struck && o.Wait >= time.Second && c.noise.plausible() && !c.noise.doubted:
+		// It has sat out a wait after which others got through, and another is dear.
+		c.excused(flightOf(a))
+		h.Presumed = true
 	case e.blamed != 0 && h.Strikes > 0 && h.Pardoned != e.blamed:
 		// Only suspects are left, and one may be healthy. Each gets a turn without a pause.
 		c.excused(flightOf(a))
@@ -151,9 +156,7 @@ func (r *Rule) refused(now rule.Time, a *rule.Attempt, o *rule.Outcome) rule.Ver
 func (r *Rule) strike(h *rule.Refusals, o *rule.Outcome, v *rule.Verdict) {
 	c, e := &r.control, &r.evidence
 	if h.Strikes++; h.Strikes == 1 {
-		if h.Presumed || e.recovered < h.Since {
-			c.noise.bad++
-		}
+		c.noise.bad++
 		if u := e.undo; u != nil && c.noise.plausible() && h.Witness && h.Since >= u.since {
 			if u.bad++; 2*u.bad >= u.tasks {
 				r.takeBack()
@@ -161,11 +164,11 @@ func (r *Rule) strike(h *rule.Refusals, o *rule.Outcome, v *rule.Verdict) {
 		}
 	}
 	// The margin is for a task that was only unlucky, and is wider while others are.
-	margin := 2
+	margin := 2 + int(4*e.unluckiest)
 	if e.recovered >= h.Since {
-		margin = 9
+		margin += 7
 	}
-	v.KeepPlace, v.Delay = false, max(o.Wait, o.Backoff.Full(min(h.Strikes, 4)))
+	v.KeepPlace, v.Delay = false, max(o.Wait, o.Backoff.Full(min(h.Strikes, 4)), min(c.latency, sparsest))
 	if h.Strikes > margin {
 		v.Free, v.Spent = false, h.Count-1
 	}

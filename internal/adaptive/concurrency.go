@@ -6,7 +6,7 @@ import "github.com/atmost/atmost/internal/rule"
 
 const (
 	growth = 0.25 // slots per success; more if calls are slow, as rounds are then dear
-	doomed = 0.23 // of the refusals, which come late and so inflate the levels of successes
+	doomed = 0.23 // of the refusals, some of which were of bad tasks that held slots
 	blur   = 0.18 // of a level, for the attempts that are only on their way
 )
 
@@ -24,9 +24,6 @@ func (c *controller) widen(now rule.Time, f flight, l load) {
 	case float64(2*l.used) < c.concurrency || c.queueing.slow || c.queueing.exceeds(c.latency.Seconds()):
 		// More slots would not help.
 	default:
-		if c.rate == 0 && c.concurrency < float64(l.ceiling) {
-			c.epoch.widened = now
-		}
 		c.concurrency = min(c.concurrency+min(growth+c.latency.Seconds(), 1)*float64(f.weight), max(c.concurrency, float64(l.ceiling)))
 		c.epoch.grew = true
 	}
@@ -37,8 +34,8 @@ func (c *controller) widen(now rule.Time, f flight, l load) {
 func (c *controller) narrow(e *epoch) bool {
 	fits := e.inFlight > 0 && float64(e.inFlight)*(1+blur)+doomed*(e.lost-1) >= float64(e.proven)
 	again, fitted := fits && e.inFlight == c.refusals.fitted, c.refusals.fitted > 0
-	if c.refusals.fitted = 0; fits {
-		c.refusals.fitted = e.inFlight
+	if c.refusals.fitted, c.refusals.misfits = 0, c.refusals.misfits+1; fits {
+		c.refusals.fitted, c.refusals.misfits = e.inFlight, 0
 	}
 	c.trusted = c.trusted || c.full > 0 && e.isLong(c.concurrency)
 	switch {
@@ -51,8 +48,8 @@ func (c *controller) narrow(e *epoch) bool {
 		return true
 	case fits && e.grew && (c.rate == 0 && e.inFlight > 1 || again):
 		// It was refused on reaching a new level. A second slot doubles the pace too.
-	case c.trusted && fits:
-		// The limit has fallen.
+	case c.trusted && fits, c.shared && c.refusals.misfits <= 2 && e.inFlight > 0 && (c.full > 0 || c.rate == 0 && e.lost <= 2):
+		// The limit has fallen, or another process has taken more of it.
 	case c.trusted && fitted && e.inFlight > 0:
 		// It may have, and running tasks hide by how much. The next epoch will tell.
 		return true
@@ -62,7 +59,7 @@ func (c *controller) narrow(e *epoch) bool {
 	if e.proven > e.inFlight && e.excused > 0 {
 		e.inFlight++ // bad tasks held slots too
 	}
-	if again || e.inFlight+1 < c.full {
+	if again || e.inFlight+1 < c.full || e.inFlight <= 2 { // so few may well be a rate's doing
 		c.confirm(again)
 	}
 	c.concurrency, c.full, c.rate = float64(e.inFlight), e.inFlight+1, 0

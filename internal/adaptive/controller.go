@@ -16,7 +16,8 @@ import (
 // refusals together lower one of them, once.
 type controller struct {
 	settings
-	start int // the first concurrency
+	start  int  // the first concurrency
+	shared bool // see New
 
 	epoch epoch
 	last  epoch // the latest in which anything was accepted
@@ -25,6 +26,7 @@ type controller struct {
 
 	latency     time.Duration // of recent successes
 	next        rule.Time     // of the next start
+	backlog     bool          // at the latest success
 	pausedUntil rule.Time
 	refusals    refusals
 	queueing    queueing
@@ -52,15 +54,14 @@ type epoch struct {
 	id        int
 	after     rule.Time // the end of the pause before it
 	began     rule.Time
-	sent      float64   // weight, less what was refused
-	lost      float64   // refusals
-	excused   float64   // of sent, what was refused all the same
-	proven    int       // the most slots in use at the start of a success
-	provenBy  int64     // that attempt
-	grew      bool      // the concurrency was raised
-	widened   rule.Time // when it last was
-	allowance bool      // it got as many through as the one before
-	steps     [2]mark   // the latest changes of pace
+	sent      float64 // weight, less what was refused
+	lost      float64 // refusals
+	excused   float64 // of sent, what was refused all the same
+	proven    int     // the most slots in use at the start of a success
+	provenBy  int64   // that attempt
+	grew      bool    // the concurrency was raised
+	allowance bool    // it got as many through as the one before
+	steps     [2]mark // the latest changes of pace
 
 	// As of the first refusal.
 	refusedAt rule.Time
@@ -103,12 +104,14 @@ const (
 	probeCount  = 170.0 // and for this many successes,
 	probeEach   = 180.0 // or this many for each refusal that it may cost,
 	mostLost    = 6.0   // of which there are no more than these.
-	crawl       = 4.9   // successes that a second counts for
 
 	leastPatience = 0.31 // scales those,
-	timePatience  = 0.55 // but the time by no less than this
+	timePatience  = 0.42 // but the time by no less than this
 	mostPatience  = 4.5
 	patienceGain  = 2.2
+
+	sharedPauses = 12.0 // stand for all those under a shared limit
+	sharedCount  = 8.0
 
 	probeRest  = 21.0 // a probe goes anyway after this many pauses,
 	restFloor  = 0.46 // each of at least this many seconds
@@ -122,8 +125,8 @@ const memory = 5 * time.Minute
 // timerSlack is how late a start may be without delaying the ones after it.
 const timerSlack = time.Millisecond
 
-func newController(start int) controller {
-	return controller{start: start, settings: settings{concurrency: float64(start), patience: 1}}
+func newController(start int, shared bool) controller {
+	return controller{start: start, shared: shared, settings: settings{concurrency: float64(start), patience: 1}}
 }
 
 func seconds(s float64) time.Duration { return time.Duration(min(s, 1e9) * float64(time.Second)) }
@@ -151,10 +154,20 @@ func (c *controller) hold(now rule.Time, used, weight int) rule.Hold {
 func (c *controller) started(now rule.Time, weight int, l load) {
 	e := &c.epoch
 	first := e.began == 0
+	var idle time.Duration
+	if l.used == weight {
+		idle = now - max(c.next, c.queueing.at)
+	}
 	// Time in which nothing was asked says nothing about the downstream's rate.
-	if idle := l.used == weight && now-max(c.next, c.queueing.at) > time.Second/2; first || idle {
-		c.step, c.good = mark{at: now}, 0
+	if first || idle > longestPause || idle > time.Second && !c.backlog {
 		e.began, e.sent, e.steps = now, 0, [2]mark{{at: now}, {at: now}}
+	} else if idle > time.Second/2 && c.shared && c.backlog && c.full == 0 && c.rate == 0 {
+		// Another process was told to wait, so the downstream is full.
+		c.concurrency = float64(max(e.proven, 1))
+		c.full = c.limit() + 1
+	}
+	if first || idle > time.Second/2 {
+		c.step, c.good = mark{now, e.sent}, 0
 	}
 	// The first after a pause goes alone, for as long as a refusal takes, unless it is
 	// clear that the downstream is up and that the task is not the trouble.
@@ -187,7 +200,7 @@ func (c *controller) gap(l load) float64 {
 }
 
 func (c *controller) succeeded(now rule.Time, f flight, l load) {
-	if c.latency == 0 {
+	if c.backlog = l.backlog; c.latency == 0 {
 		c.latency = now - f.at
 	}
 	c.latency += (now - f.at - c.latency) / 8
@@ -227,10 +240,14 @@ func (c *controller) confirm(same bool) {
 // rested reports whether it is time to try again what was once refused.
 func (c *controller) rested(now rule.Time) bool {
 	cost := min(c.cost.Seconds(), outageSeconds)
-	// Where successes are few, time stands in for them.
+	if c.shared && !c.last.named { // a long blackout may only mean that the others took it all
+		cost = min(cost, 0.4)
+	}
 	held := (now - c.step.at).Seconds()
-	if busy := min(held, (now - c.epoch.began).Seconds()); c.good >= probeLeast && busy >= probeRest*max(cost, restFloor, restRounds*c.latency.Seconds()) {
+	busy, haste := min(held, (now-c.epoch.began).Seconds()), min(c.patience, 1)
+	rest := probeRest * max(cost*max(haste, timePatience), haste*restFloor, haste*restRounds*c.latency.Seconds())
+	if c.good >= haste*probeLeast && busy >= rest || c.shared && c.good >= sharedCount && held >= sharedPauses*max(cost, c.latency.Seconds()) {
 		return true
 	}
-	return held >= max(c.patience, timePatience)*probePauses*cost && c.good+min(held*crawl, 3*c.good) >= c.patience*max(probeCount, probeEach*min(c.lost, mostLost))
+	return held >= max(c.patience, timePatience)*probePauses*cost && c.good >= c.patience*max(probeCount, probeEach*min(c.lost, mostLost))
 }

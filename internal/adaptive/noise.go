@@ -93,7 +93,7 @@ func (n *noise) excuses(fault, longWait bool) bool {
 
 // explains reports whether e and the epochs before it were ended by noise. Under a
 // real limit, a pace well below what has been getting through is not refused.
-func (n *noise) explains(e *epoch) bool {
+func (n *noise) explains(e *epoch, shared bool) bool {
 	s := &n.series
 	if e.sent > noiseStreak {
 		*s = series{}
@@ -112,7 +112,7 @@ func (n *noise) explains(e *epoch) bool {
 	} else if short > 0 {
 		s.surprises += min(surprise+short, 1.0/2)
 	}
-	if s.surprises < 1 {
+	if s.surprises < 1 || shared && s.surprises < 3 { // the load of others surprises too
 		return false
 	}
 	n.random = s.refused / s.sent

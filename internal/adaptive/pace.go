@@ -12,15 +12,12 @@ import (
 // For raising it.
 const (
 	proofBursts  = 3.7  // a pace holds once it has sent this many bursts,
-	farBursts    = 2.9  // or this many
-	farRoom      = 2.0  // if tooFast is this many times higher,
 	proofPauses  = 1.12 // or for as long as this many pauses,
 	proofSeconds = 1.47 // each of at least this,
 	proofCount   = 4.6  // but never with less than this
 
 	closeEnough  = 1.13 // a pace this near to tooFast is left alone until a probe
-	climbStep    = 1.1  // the most that it rises by below tooFast
-	farStep      = 1.2  // or far below it,
+	climbStep    = 1.13 // the most that it rises by below tooFast
 	leastStep    = 1.07 // and the range above
 	greatestStep = 1.8
 	stepPauses   = 0.74 // a step waits until it could have won this share of a pause,
@@ -33,7 +30,7 @@ const (
 	caution     = 49.0 // lowers boldness, for each second that a refusal takes
 	usualPause  = 1.0  // seconds
 	deepestCut  = 0.53
-	fewSent     = 9.8
+	sharedCut   = 0.85
 	penaltyRoom = 1.7 // how much faster than what passed a penalty is taken to begin
 	leastCut    = 0.9
 	thrift      = 0.059 // a further cut when pauses are so short that refusals matter more
@@ -54,11 +51,7 @@ func (c *controller) quicken(now rule.Time) {
 		}
 		return
 	}
-	bursts, step := proofBursts, climbStep
-	if c.tooFast > farRoom*c.rate {
-		bursts, step = farBursts, farStep
-	}
-	if c.good < proofCount || c.good < bursts*c.burst && held < proofPauses*max(c.cost.Seconds(), proofSeconds) {
+	if c.good < proofCount || c.good < proofBursts*c.burst && held < proofPauses*max(c.cost.Seconds(), proofSeconds) {
 		return
 	}
 	switch room := c.tooFast / c.rate; {
@@ -69,7 +62,7 @@ func (c *controller) quicken(now rule.Time) {
 	case c.rested(now):
 		c.rate *= min(max(room*1.01, leastStep), greatestStep)
 	case room > closeEnough && held*(room-1) >= stepPauses*c.cost.Seconds() && c.good*(room-1) >= stepCount*c.lost:
-		c.rate *= min(math.Sqrt(room), step)
+		c.rate *= min(math.Sqrt(room), climbStep)
 	default:
 		return
 	}
@@ -81,6 +74,9 @@ func (c *controller) quicken(now rule.Time) {
 func (c *controller) slow(e, last *epoch) {
 	c.bracket(e, last)
 	c.fitAllowance(e, last)
+	if c.shared && e.lost <= 2 { // it may be another process that went too fast
+		c.rate, c.tooFast = max(c.rate, sharedCut*e.pace), max(c.tooFast, e.pace)
+	}
 	if c.cost < time.Second/2 {
 		c.rate /= 1 + thrift*math.Sqrt(e.lost)
 	}
@@ -104,16 +100,15 @@ func (c *controller) bracket(e, last *epoch) {
 		c.refusals.fitted = 0
 		c.confirm(false)
 		low, _ := c.sustained(last)
-		c.rate = max(c.rate, min(low, leastCut*e.pace))
+		own, _ := c.sustained(e)
+		c.rate = max(c.rate, min(max(low, own), leastCut*e.pace))
 		return
 	}
 	if low, high := c.sustained(e); low > c.passed(e) {
 		c.rate, c.tooFast = min(low, leastCut*old), between(high, old, stepDoubt)
 	}
 	c.rate = max(c.rate, c.floor(e))
-	if c.tooFast = max(c.tooFast, c.rate); e.sent < fewSent && c.cost > time.Second/2 {
-		c.tooFast = max(c.tooFast, bound) // other clients may have had all that the pause saved up
-	}
+	c.tooFast = max(c.tooFast, c.rate)
 	sent, held := e.sent-e.steps[1].sent, (e.refusedAt - e.steps[1].at).Seconds()
 	c.confirm(old > bound/sameLimit && old < bound*sameLimit)
 	if sent > c.burst && held > longSeconds && c.former <= old { // it had been working

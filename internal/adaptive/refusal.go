@@ -20,6 +20,7 @@ type refusals struct {
 	since      rule.Time     // when it began to this time
 	empty      int           // epochs in a row in which nothing was accepted
 	fitted     int           // the last epoch's inFlight, if a concurrency explained it
+	misfits    int           // epochs in a row that no concurrency did
 	recent     []flight      // the latest refused ones, each at its end
 
 	before      settings  // as they were during the last epoch
@@ -151,9 +152,10 @@ func (c *controller) learn() {
 	if c.burst == 0 || e.sent < c.burst {
 		c.burst = e.sent
 	}
-	switch {
-	case c.noise.explains(&e):
-		c.settings = newController(max(c.start, int(c.concurrency))).settings
+	// Between slow calls, a bucket that refills by drops looks just like noise.
+	switch telling := e.proven > 0 || e.fault || c.latency < time.Second; {
+	case telling && c.noise.explains(&e, c.shared):
+		c.settings = settings{concurrency: max(float64(c.start), c.concurrency), patience: 1}
 	case !c.narrow(&e):
 		c.slow(&e, &last)
 	}
@@ -166,13 +168,13 @@ func (c *controller) learn() {
 // If long blackouts recur, they are a limit after all.
 func (c *controller) wasOutage() bool {
 	blackout, e, before := c.pausedUntil-c.last.refusedAt, c.last, c.refusals.before
-	steady := e.isLong(c.concurrency) && e.refusedAt-e.widened > time.Second/2 && e.refusedAt-e.steps[1].at > 2*time.Second
+	steady := e.isLong(c.concurrency) && e.refusedAt-e.steps[1].at > 2*time.Second
 	innocent := steady || e.fault
 	long := blackout.Seconds() >= outageSeconds || c.refusals.empty >= 2 && (before.rate == 0 || e.fault)
 	if !long || !innocent && (e.named || blackout.Seconds() < outageSeconds) {
 		return false
 	}
-	recurs := e.refusedAt < c.refusals.outageUntil && !e.fault
+	recurs := e.refusedAt < c.refusals.outageUntil && (!e.fault || !steady)
 	if c.refusals.outageUntil = rule.After(c.pausedUntil, memory); recurs {
 		return false
 	}

@@ -33,8 +33,11 @@ type Rule struct {
 	abandoned int  // tasks that were given up since the last success
 }
 
-// New returns a rule that has learned nothing.
-func New(config *Config) *Rule { return &Rule{config: config} }
+// New returns a rule that has learned nothing. With shared, other processes use the
+// downstream too, so what is left for this one keeps changing.
+func New(config *Config, shared bool) *Rule {
+	return &Rule{config: config, control: controller{shared: shared}}
+}
 
 // Cap implements [rule.Capper].
 func (r *Rule) Cap() int {
@@ -64,7 +67,7 @@ func (r *Rule) Idle(now rule.Time) bool {
 func (r *Rule) Check(now rule.Time, a *rule.Attempt) rule.Hold {
 	refused := a.History != nil && a.History.Refusals.Count > 0
 	if r.control.start == 0 || a.Load.Used == 0 && a.Load.Tasks <= 1 && !refused && r.expired(now) {
-		*r = Rule{config: r.config, control: newController(min(r.config.Start, a.Load.Ceiling)), activeAt: now}
+		*r = Rule{config: r.config, control: newController(min(r.config.Start, a.Load.Ceiling), r.control.shared), activeAt: now}
 	}
 	if r.silence(now) > longestPause && a.Load.Queued == 1 && a.Load.Used == 0 && !refused && r.abandoned == 0 {
 		r.evidence.since = 0 // nobody was asking

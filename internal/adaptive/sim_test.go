@@ -25,6 +25,7 @@ type scenario struct {
 	hung      int // of the hosts, one in this many never answers
 	slots     int
 	processes int
+	shared    bool // the rule is told that there may be several
 	bad       badItems
 	once      bool // an item that faults cannot be repeated, as with a POST
 	seed      uint64
@@ -84,7 +85,7 @@ func (sc scenario) simulate() simResult {
 	config := Defaults
 	for range s.processes {
 		c := new(sched.Scheduler[item])
-		c.Init(sched.Limits{Slots: s.slots, PerKey: simCeiling, KeyRules: func() []rule.Rule { return []rule.Rule{New(&config)} }})
+		c.Init(sched.Limits{Slots: s.slots, PerKey: simCeiling, KeyRules: func() []rule.Rule { return []rule.Rule{New(&config, s.shared)} }})
 		s.clients = append(s.clients, c)
 	}
 	hosts := make([]downstream, s.hosts)

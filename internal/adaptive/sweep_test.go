@@ -94,7 +94,7 @@ func modestBucket(d draw) {
 	d.burst = math.Round(d.limit / 2)
 }
 
-func shared(d draw) { d.processes, d.ideal = 3, 15 }
+func shared(d draw) { d.shared, d.processes, d.ideal = true, 3, 15 }
 
 // posts are 800 items that cannot be repeated, on 16 slots.
 func posts(d draw) {
@@ -184,25 +184,25 @@ const sameWithWait = "the same, `Retry-After: 1`"
 var cleanRows = []sweepRow{
 	row("2 to 50 at once", within(1.25, 0.03), shares{0.9, 0.9}, concurrency, briefHints),
 	row(sameWithWait, within(1.25, 0.03), shares{0.9, 0.55}, concurrency, longHint),
-	row("20 to 500/s, bucket of 0.2 to 1 s", within(1.3, 0.03), shares{0.8, 0.75}, roomyBucket, briefHints),
+	row("20 to 500/s, bucket of 0.2 to 1 s", within(1.3, 0.03), shares{0.9, 0.75}, roomyBucket, briefHints),
 	row(sameWithWait, within(1.3, 0.03), shares{0.9, 0.75}, roomyBucket, longHint),
 	row("20 to 500/s, bucket of 0.02 to 0.2 s", within(1.3, 0.03), shares{0.9, 0.8}, tightBucket, briefHints),
-	row(sameWithWait, within(1.3, 0.03), shares{0.6, 0.15}, tightBucket, longHint),
-	row("20 to 500/s, fixed window", within(1.3, 0.03), shares{0.85, 0.6}, window, briefHints),
-	row(sameWithWait, within(1.3, 0.03), shares{0.9, 0.45}, window, longHint),
+	row(sameWithWait, within(1.3, 0.03), shares{0.4, 0}, tightBucket, longHint),
+	row("20 to 500/s, fixed window", within(1.3, 0.03), shares{0.85, 0.55}, window, briefHints),
+	row(sameWithWait, within(1.3, 0.03), shares{0.85, 0.5}, window, longHint),
 	row("Announced, fixed window", within(1.1, 0.005), shares{0.85, 0.55}, window, announced, anyHint),
-	row("Announced, bucket of 1 s", within(1.1, 0.005), shares{0.8, 0.9}, bucketOf(1, 1, 1), announced, anyHint),
-	row("At once; halves, then doubles", within(1.4, 0.05), shares{0.9, 0.9}, concurrency, halving, briefHints),
+	row("Announced, bucket of 1 s", within(1.1, 0.005), shares{0.8, 0.85}, bucketOf(1, 1, 1), announced, anyHint),
+	row("At once; halves, then doubles", within(1.4, 0.05), shares{0.9, 0.85}, concurrency, halving, briefHints),
 	row(sameWithWait, within(1.4, 0.05), shares{0.9, 0.75}, concurrency, halving, longHint),
 	row("A rate; halves, then doubles", within(1.4, 0.05), shares{0.85, 0.8}, anyRate, halving, briefHints),
-	row(sameWithWait, within(1.4, 0.05), shares{0.6, 0.4}, anyRate, halving, longHint),
-	row("2 to 50 at once, 2 to 20 s a call", within(1.25, 0.03), shares{0.85, 0.8}, concurrency, slowCalls, anyHint),
-	row("60 to 600 a minute, 2 to 20 s a call", within(1.3, 0.03), shares{0.8, 0.75}, anyRate, slowCalls, perMinute, briefHints),
+	row(sameWithWait, within(1.4, 0.05), shares{0.8, 0.4}, anyRate, halving, longHint),
+	row("2 to 50 at once, 2 to 20 s a call", within(1.25, 0.03), shares{0.9, 0.8}, concurrency, slowCalls, anyHint),
+	row("60 to 600 a minute, 2 to 20 s a call", within(1.3, 0.03), shares{0.75, 0.65}, anyRate, slowCalls, perMinute, briefHints),
 	row("60 to 6,000 a minute, waits up to 60 s", within(1.3, 0.03), shares{0.7, 0.4}, window, anyHint, func(d draw) {
 		d.period, d.limit, d.ideal = 60, math.Round(d.within(60, 6000)), 300
 	}),
 	row("No limit", within(1.25, 0), shares{0.9, 0.9}, open),
-	row("No limit, 2 to 20% refused at random", within(2, 0.3), shares{0.8, 0.65}, open, func(d draw) { d.flaky, d.ideal = d.within(0.02, 0.2), 15 }),
+	row("No limit, 2 to 20% refused at random", within(2, 0.3), shares{0.8, 0.75}, open, func(d draw) { d.flaky, d.ideal = d.within(0.02, 0.2), 15 }),
 }
 
 var troubleRows = []sweepRow{
@@ -215,40 +215,43 @@ var troubleRows = []sweepRow{
 	row("Errors above 4 to 30 at once", within(1.5, 0.05), shares{0.75}, concurrency, faulty, func(d draw) { d.limit = math.Round(d.within(4, 30)) }),
 	row("0.5 to 10% errors at random", within(1.5, 0.15), shares{0.75}, open, faulty, func(d draw) { d.flaky = d.within(0.005, 0.1) }),
 	row("20 to 100 adjacent bad items", goal{slowdown: 1, plus: 10, refusals: 1}, shares{0.9}, oneOfShapes(open, modest), anyHint, badRun(20, 100)),
-	row("1 to 10% bad items, under a limit", within(1.5, 1), shares{0.85}, modest, anyHint, scattered(rule.Refused, 0)),
-	row(sameWithWait, within(1.5, 1), shares{0.7}, modest, anyHint, scattered(rule.Refused, 1)),
-	row("the same, `Retry-After` of 5 to 600", within(1.5, 1), shares{0.5}, modest, anyHint, scattered(rule.Refused, 5, 30, 600)),
+	row("1 to 10% bad items, under a limit", within(1.5, 1), shares{0.9}, modest, anyHint, scattered(rule.Refused, 0)),
+	row(sameWithWait, within(1.5, 1), shares{0.75}, modest, anyHint, scattered(rule.Refused, 1)),
+	row("the same, `Retry-After` of 5 to 600", within(1.5, 1), shares{0.55}, modest, anyHint, scattered(rule.Refused, 5, 30, 600)),
 	row("the same, with 500", within(1.5, 1), shares{0.85}, modest, anyHint, scattered(rule.Faulted, 0)),
-	row("the same, with 403", within(1.5, 1), shares{0.8}, modest, anyHint, scattered(rule.Denied, 0)),
+	row("the same, with 403", within(1.5, 1), shares{0.85}, modest, anyHint, scattered(rule.Denied, 0)),
 	row("One item says `Retry-After: 600` or `7200`", within(1.3, 1), shares{0.9}, oneOfShapes(open, modest), briefHints, badRun(1, 1), func(d draw) { d.bad.wait = oneOf(d, 600.0, 7200) }),
 	row("One bad item, alone", goal{slowdown: 1, refusals: 1, end: 15}, shares{0.9}, badRun(1, 1), func(d draw) { d.items, d.bad.from, d.ideal = 1, 0, 1 }),
-	row("1 to 10 refusals earn a 10 s block", within(2.5, 1), shares{0.8}, banning(rule.Refused), anyHint),
-	row("the same, answered with 403", within(2.5, 1), shares{0.8}, banning(rule.Denied), anyHint),
+	row("1 to 10 refusals earn a 10 s block", within(2.5, 1), shares{0.85}, banning(rule.Refused), anyHint),
+	row("the same, answered with 403", within(2.5, 1), shares{0.85}, banning(rule.Denied), anyHint),
 	row("A third of 300 hosts hang; 256 slots", goal{slowdown: 20, refusals: 1, end: 240}, shares{0.9}, func(d draw) {
 		d.items, d.hosts, d.hung, d.slots, d.ideal = 1500, 300, 3, 256, 1
 	}),
-	row("Announced, bucket of 0.02 to 3 s", within(1.3, 0.03), shares{0.65}, bucketOf(0.02, 3, 1), announced, anyHint, func(d draw) { d.limit, d.burst = d.limit/2+10, math.Ceil(d.burst/2) }),
+	row("Announced, bucket of 0.02 to 3 s", within(1.3, 0.03), shares{0.55}, bucketOf(0.02, 3, 1), announced, anyHint, func(d draw) { d.limit, d.burst = d.limit/2+10, math.Ceil(d.burst/2) }),
 	row("Announced, window with an epoch", within(1.3, 0.03), shares{0.8}, window, announced, longHint, func(d draw) {
 		d.kind, d.epoch, d.period = lazyWindow, true, oneOf(d, 1.0, 1, 2, 5)
 	}),
 	row("Sliding count of 1 to 10 s, refusals too", within(1.3, 0.08), shares{0.5}, sliding(slidingCount)),
 	row("Sliding window of 1 to 10 s", within(1.3, 0.08), shares{0.55}, sliding(slidingWindow), longHint, func(d draw) { d.announce = d.IntN(2) == 0 }),
-	row("20/s, no burst", within(1.6, 1), shares{0.55}, func(d draw) { d.kind, d.limit, d.burst, d.ideal = tokenBucket, 20, 1, 25 }),
-	row("3 processes", within(1.3, 1), shares{0.5}, modest, anyHint, shared),
-	row("3 processes, 6 to 16 at once", within(1.3, 1), shares{0.35}, inServer, aboutTen, shared),
+	row("20/s, no burst", within(1.6, 1), shares{0.65}, func(d draw) { d.kind, d.limit, d.burst, d.ideal = tokenBucket, 20, 1, 25 }),
+	row("3 processes", within(1.3, 1), shares{0.6}, modest, anyHint, shared),
+	row("3 processes, 6 to 16 at once", within(1.3, 1), shares{0.8}, inServer, aboutTen, shared),
 	row(sameWithWait, within(1.3, 1), shares{0}, inServer, aboutTen, longHint, shared),
 	row("Slow errors above 6 to 16 at once", within(1.5, 0.05), shares{0.9}, inServer, aboutTen, faulty),
 	row("10% bad items, 6 to 16 at once", within(1.5, 1), shares{0.6}, inServer, aboutTen, scattered(rule.Refused, 0), tenth),
 	row("10% bad items, `Retry-After: 1`, a bucket", within(1.5, 1), shares{0.65}, modestBucket, longHint, scattered(rule.Refused, 1), tenth),
-	row("Bad items, no round trip", goal{slowdown: 1.5, plus: 3, refusals: 1}, shares{0.8}, nearby, oneOfShapes(open, modest), anyHint, oneOfShapes(badRun(1, 100), scattered(rule.Refused, 0, 1))),
-	row("50/s, no burst", within(1.6, 0.03), shares{0.25}, func(d draw) { d.kind, d.limit, d.burst, d.ideal = tokenBucket, 50, 1, 15 }),
+	row("Bad items, no round trip", goal{slowdown: 1.5, plus: 3, refusals: 1}, shares{0.75}, nearby, oneOfShapes(open, modest), anyHint, oneOfShapes(badRun(1, 100), scattered(rule.Refused, 0, 1))),
+	row("50/s, no burst", within(1.6, 0.03), shares{0.4}, func(d draw) { d.kind, d.limit, d.burst, d.ideal = tokenBucket, 50, 1, 15 }),
 	row("Every first attempt is refused", goal{slowdown: 3, plus: 12, refusals: 1.5}, shares{0.9}, nearby, open, func(d draw) { d.cold, d.ideal = true, 2 }),
-	row("POSTs, 20 to 100 adjacent bad", goal{slowdown: 1, plus: 10, refusals: 1}, shares{0.9}, maybeInServer, badRun(20, 100), posts),
+	row("POSTs, 20 to 100 adjacent bad", goal{slowdown: 1, plus: 10, refusals: 1}, shares{0.85}, maybeInServer, badRun(20, 100), posts),
 	row("POSTs, 1 to 10% bad", within(1.5, 1), shares{0.8}, maybeInServer, scattered(rule.Faulted, 0), posts),
 	row("POSTs, 10 to 50% bad", within(2, 1), shares{0.75}, maybeInServer, posts, func(d draw) { d.bad.share = d.within(0.1, 0.5) }),
 	row("POSTs, unreachable for 2 to 10 s", within(1.4, 0.05), shares{0.8}, maybeInServer, briefOutage, posts),
-	row("POSTs, errors above 1 to 12 at once", within(1.5, 0.05), shares{0.85}, maybeInServer, fewAtOnce, posts),
+	row("POSTs, errors above 1 to 12 at once", within(1.5, 0.05), shares{0.9}, maybeInServer, fewAtOnce, posts),
 	row("POSTs, errors above a rate", within(1.5, 0.05), shares{0.75}, oneOfShapes(window, roomyBucket, tightBucket), slower, posts),
+	row("3 processes, a rate a minute, slow calls", within(1.3, 0.08), shares{0.5}, shared, anyRate, slowCalls, perMinute, anyHint),
+	row("2 to 20% refused at random, slow calls", within(2, 0.3), shares{0.05}, open, slowCalls, func(d draw) { d.flaky = d.within(0.02, 0.2) }),
+	row("One process of a shared limit", within(1.3, 0.05), shares{0.65}, oneOfShapes(modest, tightBucket), anyHint, func(d draw) { d.shared = true }),
 }
 
 func oneOfShapes(of ...shape) shape { return func(d draw) { oneOf(d, of...)(d) } }

@@ -91,7 +91,7 @@ type Refusals struct {
 	Epoch     int   // of the rule's settings, at the end of the last
 	Overtaken int   // how many came after a later attempt had succeeded
 	Strikes   int   // how many were the task's own fault
-	Pardoned int64 // names the outage in which it last had a turn without a pause
+	Pardoned  int64 // names the outage in which it last had a turn without a pause
 	Witness   bool  // it has been counted against the downstream
 	Presumed  bool  // the first was put down to the task, as others have been bad
 }
