@@ -17,11 +17,11 @@ import (
 	"time"
 )
 
-var soakItems = flag.Int("soak", 600, "items for TestSoakFetch; TestSoakRun gets half")
+var soakItems = flag.Int("soak", 600, "items for TestSoakFetch; the others get half")
 
 // A fault is the fate of one item in a hundred.
 type fault struct {
-	item string
+	item string // its line number takes the place of #, or else follows
 	ok   bool
 }
 
@@ -39,14 +39,57 @@ func TestSoakFetch(t *testing.T) {
 	}, "fetch", "--retries", "2")
 }
 
+func (f fault) at(line string) string {
+	if strings.Contains(f.item, "#") {
+		return strings.Replace(f.item, "#", line, 1)
+	}
+	return f.item + line
+}
+
+func TestSoakRows(t *testing.T) {
+	row := func(kind, arg string) string { return fmt.Sprintf(`{"kind":%q,"arg":%q,"n":"#"}`, kind, arg) }
+	soakCommand(t, *soakItems/2, fault{row("usage", "7"), true}, []fault{
+		{row("flaky", "1"), true},
+		{row("refuse", "1"), true},
+		{row("json", "50000"), true},
+		{row("status", "404"), false},
+		{row("..", "1"), false},
+		{`{"n":"#"}`, false},
+	}, "fetch", "--url", startSite(t).URL+"/{kind}/{arg}?wait=0.001&{n}", "-X", "POST", "--idempotent",
+		"--parse-json", "--record-header", "Date", "--budget", "100000000/s")
+}
+
+func TestSoakDownloads(t *testing.T) {
+	base := startSite(t).URL
+	file := func(path, name string) string { return fmt.Sprintf(`{"url":"%s%s","to":"%s#"}`, base, path, name) }
+	soakCommand(t, *soakItems/2, fault{file("/fine", "a/"), true}, []fault{
+		{file("/size/300000", "b/"), true},
+		{file("/redirect/302?to=/fine", ""), true},
+		{file("/status/404", ""), false},
+		{file("/cut", ""), false},
+		{file("/fine", "../"), false},
+	}, "fetch", "-o", t.TempDir(), "--out", "{to}", "--retries", "1")
+}
+
+func TestSoakCheck(t *testing.T) {
+	base := startSite(t).URL
+	soakCommand(t, *soakItems/2, fault{base + "/fine?", true}, []fault{
+		{base + "/endless?", true},
+		{base + "/unfinished/200?", true},
+		{base + "/status/404?", false},
+	}, "fetch", "--check")
+}
+
 func TestSoakRun(t *testing.T) {
+	t.Setenv("REFUSED", t.TempDir())
 	soakCommand(t, *soakItems/2, fault{"fine", true}, []fault{
-		{"loud", true}, {"fail", false}, {"die", false}, {"orphan", true},
-	}, "run", "-j", "8", "--retries", "1", "--shell", `case {} in
+		{"loud", true}, {"fail", false}, {"die", false}, {"orphan", true}, {"refused", true},
+	}, "run", "-j", "8", "--throttle-exit", "75", "--retries", "1", "--shell", `case {} in
 		loud*) head -c 2000000 /dev/zero ;;
 		fail*) exit 3 ;;
 		die*) kill -9 $$ ;;
 		orphan*) sleep 0.05 & ;;
+		refused*) rmdir "$REFUSED"/{} 2>/dev/null || { mkdir "$REFUSED"/{}; exit 75; } ;;
 		esac`)
 }
 
@@ -95,9 +138,9 @@ func soakCommand(t *testing.T, n int, usual fault, faults []fault, command strin
 		defer feed.Close()
 		w := bufio.NewWriter(feed)
 		defer w.Flush()
-		fmt.Fprintln(w, usual.item+"first") // so that no fault is taken for a title
+		fmt.Fprintln(w, usual.at("first")) // so that no fault is taken for a title
 		for line := 2; line <= n; line++ {
-			fmt.Fprintln(w, faultOf(line).item+strconv.Itoa(line))
+			fmt.Fprintln(w, faultOf(line).at(strconv.Itoa(line)))
 		}
 	}()
 
