@@ -8,7 +8,7 @@ import (
 
 // draw returns an SVG bar chart of atmost's time beside the fastest peer's.
 func draw(outcomes []outcome) []byte {
-	const width, labels, notes, top, step = 820, 250, 120, 40, 28
+	const width, labels, notes, top, step = 860, 300, 160, 40, 28
 	longest := 0.0
 	for _, o := range outcomes {
 		longest = max(longest, o.atmost.ns, o.peer.ns)

@@ -19,7 +19,7 @@ var (
 	pattern  = flag.String("run", "", "only rows whose \"section/row\" matches this regular expression")
 	alone    = flag.Bool("alone", false, "time atmost without its peers")
 	profile  = flag.String("cpuprofile", "", "write a CPU profile to this file")
-	chart    = flag.String("chart", "", "draw the empty-task rows in this SVG file")
+	chart    = flag.String("chart", "", "draw the first table in this SVG file")
 
 	selected *regexp.Regexp
 
@@ -45,9 +45,9 @@ func main() {
 
 	fmt.Printf("%s %s/%s, %d CPUs, medians of %d. Ratio: the fastest peer's time over atmost's.\n",
 		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), *rounds)
-	table("programs", programRows())
-	empty := table("empty", plainRows(emptyTask, 1))
-	calls := table("calls", callRows())
+	programs := table("programs", programRows())
+	table("empty", plainRows(emptyTask, 1))
+	table("calls", callRows())
 	table("1us", plainRows(microsecondTask, 1))
 	table("sleep", plainRows(sleepingTask, 10))
 	table("features", featureRows())
@@ -58,7 +58,7 @@ func main() {
 	handOver()
 	memory()
 	if *chart != "" {
-		check(os.WriteFile(*chart, draw(append(empty, calls...)), 0o644))
+		check(os.WriteFile(*chart, draw(programs), 0o644))
 	}
 }
 
