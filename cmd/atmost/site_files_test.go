@@ -25,10 +25,31 @@ func fileText(size, version int) []byte {
 //	change=1  the file is another from the second request on
 //	by=KIND   the validator is a date, weak, vast or none
 //	as=NAME   the name in Content-Disposition
+//	piece=R   the answer is a 206 with this Content-Range, or none for "-"
+//	down=CODE the second and third requests get this status
+//	link=1    a redirect leads to a URL that works once
 //	flaw=KIND see the code
 func serveFile(w http.ResponseWriter, r *http.Request, hit int, hold func()) {
 	number := func(text string) int { n, _ := strconv.Atoi(text); return n }
 	size, version := number(strings.Split(r.URL.Path, "/")[2]), min(hit-1, number(r.FormValue("change")))
+	switch piece, down := r.FormValue("piece"), number(r.FormValue("down")); {
+	case piece != "":
+		if piece != "-" {
+			w.Header().Set("Content-Range", piece)
+		}
+		w.WriteHeader(http.StatusPartialContent)
+		_, _ = w.Write(fileText(size, 0))
+		return
+	case down > 0 && (hit == 2 || hit == 3):
+		w.WriteHeader(down)
+		return
+	case r.FormValue("link") != "":
+		http.Redirect(w, r, fmt.Sprintf("?cut=%s&ticket=%d", r.FormValue("cut"), hit), http.StatusFound)
+		return
+	case r.FormValue("ticket") != "" && hit > 1:
+		http.NotFound(w, r)
+		return
+	}
 	var modified time.Time
 	switch r.FormValue("by") {
 	case "":
@@ -45,7 +66,21 @@ func serveFile(w http.ResponseWriter, r *http.Request, hit int, hold func()) {
 	}
 	text, from := fileText(size, version), number(strings.Trim(r.Header.Get("Range"), "bytes=-"))
 	switch flaw := r.FormValue("flaw"); {
+	case flaw == "no-length": // so the end of the connection is that of the body
+		if hit == 1 {
+			text = text[:size/2]
+		}
+		w.Header().Set("Transfer-Encoding", "identity")
+		_, _ = w.Write(text)
+		return
 	case from == 0:
+	case flaw == "endless":
+		w.Header().Set("Content-Range", fmt.Sprintf("bytes %d-%d/%d", from, size-1, size))
+		w.WriteHeader(http.StatusPartialContent)
+		for err := error(nil); err == nil; time.Sleep(10 * time.Millisecond) {
+			_, err = w.Write(text)
+		}
+		return
 	case flaw == "no-range":
 		r.Header.Del("Range")
 	case flaw == "no-if-range":

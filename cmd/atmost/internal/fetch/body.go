@@ -81,12 +81,9 @@ func (w *watchedBody) Read(p []byte) (int, error) {
 // receive reads the response into the record or a file.
 func (x *exchange) receive(resp *http.Response, verdict error) pipeline.Outcome {
 	a := x.a
-	a.Fields = a.Fields.Int("status", int64(resp.StatusCode))
-	if h := a.Value.hop; h != nil {
-		a.Fields = a.Fields.String("final_url", request.Redact(h.url))
-	}
 	failed := verdict != nil || resp.StatusCode/100 != 2
 	if x.settings.Check {
+		x.addStatus(resp.StatusCode)
 		drain(resp, x.stall)
 		if a.Fields = a.Fields.Int("bytes", 0); failed {
 			return rejected(resp, verdict)
@@ -105,6 +102,7 @@ func (x *exchange) receive(resp *http.Response, verdict error) pipeline.Outcome 
 		return x.download(body, buf)
 	}
 	resp.Header = nil // it may be larger than all else that the exchange holds
+	x.addStatus(resp.StatusCode)
 
 	var err error
 	switch {
@@ -123,6 +121,14 @@ func (x *exchange) receive(resp *http.Response, verdict error) pipeline.Outcome 
 		return pipeline.Outcome{}
 	}
 	return x.unreceived(body, err)
+}
+
+func (x *exchange) addStatus(status int) {
+	a := x.a
+	a.Fields = a.Fields.Int("status", int64(status))
+	if h := a.Value.hop; h != nil {
+		a.Fields = a.Fields.String("final_url", request.Redact(h.url))
+	}
 }
 
 // unreceived returns the outcome of a body that could not be read, or else stored because of err.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"strings"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/atmost/atmost/cmd/atmost/internal/fetch/folder"
 	"github.com/atmost/atmost/cmd/atmost/internal/pipeline"
 	"github.com/atmost/atmost/cmd/atmost/internal/progress"
+	"github.com/atmost/atmost/cmd/atmost/internal/results"
 	"github.com/atmost/atmost/httplimit"
 )
 
@@ -29,15 +31,28 @@ const (
 	// An item gets this many free attempts that do not add to an earlier part. Then it
 	// gets no ranges, so that it spends its retries and ends.
 	freeStarts = 5
+
+	// After this many errors in a row for a range, the whole file is asked for once.
+	mostRebuffs = 3
 )
 
 var errMisfit = errors.New("the server did not send the rest of the file")
 
-// resumable reports whether x's request may ask for a range.
-func (x *exchange) resumable() bool {
-	h := x.headers.of(x.a.Value)
-	return x.req.Method == http.MethodGet && x.req.Body == nil && h["Range"] == nil && h["If-Range"] == nil && x.a.Value.starts < freeStarts
+// setbacks are what an item's download has met with in this run.
+type setbacks struct {
+	starts     uint8 // see freeStarts
+	rebuffs    uint8 // see mostRebuffs
+	mismatched bool  // it has had a wrong checksum
 }
+
+// wantsWhole reports whether x's request is for a whole file, which may come in pieces.
+func (x *exchange) wantsWhole() bool {
+	h := x.headers.of(x.a.Value)
+	return x.req.Method == http.MethodGet && x.req.Body == nil && h["Range"] == nil && h["If-Range"] == nil
+}
+
+// resumable reports whether x's request may ask for a range.
+func (x *exchange) resumable() bool { return x.wantsWhole() && x.a.Value.setbacks.starts < freeStarts }
 
 // canKeep reports whether the rest of a file could be told from that of another.
 func (x *exchange) canKeep(s folder.Source) bool {
@@ -51,17 +66,42 @@ func (x *exchange) askForRest() {
 		part.Discard()
 		return
 	}
-	x.part, x.req.Header = part, x.req.Header.Clone()
+	if x.part = part; x.a.Value.setbacks.rebuffs == mostRebuffs {
+		return
+	}
+	x.req.Header = x.req.Header.Clone()
 	x.req.Header.Set("Range", fmt.Sprintf("bytes=%d-", part.Size))
 	if v := part.Source.Validator; v != "" {
 		x.req.Header.Set("If-Range", v)
 	}
 }
 
+// rebuffed is given the failure of an item that has a part. Servers turn a range down
+// with all kinds of status, so only a request without one tells whether the part is to
+// blame. It is kept until such a request succeeds.
+func (x *exchange) rebuffed(status int, o pipeline.Outcome) pipeline.Outcome {
+	count := &x.a.Value.setbacks.rebuffs
+	if !mayRefuseRange(status) || *count > mostRebuffs {
+		return o
+	}
+	last := errors.Is(o.Err, atmost.ErrFinal) || status == http.StatusForbidden || atmost.RetriesLeft(x.task) == 0
+	if *count++; last {
+		*count = max(*count, mostRebuffs)
+	}
+	if *count == mostRebuffs {
+		return x.freeStart(o)
+	}
+	return o
+}
+
 // startOver throws the part away, and has the item tried again at no cost.
 func (x *exchange) startOver(o pipeline.Outcome) pipeline.Outcome {
 	x.part.Discard()
-	x.a.Value.starts++
+	return x.freeStart(o)
+}
+
+func (x *exchange) freeStart(o pipeline.Outcome) pipeline.Outcome {
+	x.a.Value.setbacks.starts++
 	o.Next = x.a.Key
 	return o
 }
@@ -74,26 +114,25 @@ const (
 	ignored            // so it does, although the part was good
 	rest               // it goes on from the part
 	misfit             // it is of no use
+	asIs               // its range, if any, is the user's affair, or counts an API's rows
 )
 
 // sourceOf returns what resp is a piece of. stated is the length of its body.
 func (x *exchange) sourceOf(resp *http.Response, stated int64) (folder.Source, fit) {
 	h := resp.Header
-	s := folder.Source{Length: stated, Encoding: contentEncoding(resp), Leaf: leafOf(x.req.URL)}
-	if x.naming.out != nil {
-		s.Filename = filenameIn(h)
-	}
-	if !x.resumable() {
-		return s, whole
+	s := folder.Source{Length: stated, Encoding: contentEncoding(resp), Leaf: leafOf(x.req.URL), Filename: filenameIn(h)}
+	piece := resp.StatusCode == http.StatusPartialContent
+	if !x.wantsWhole() || piece && x.part == nil && !countsBytes(h) {
+		return s, asIs
 	}
 	if !strings.EqualFold(h.Get("Accept-Ranges"), "none") {
 		s.Validator = validatorIn(h)
 	}
 	first, length, ranged := contentRange(h)
-	if ranged = ranged && (resp.StatusCode == http.StatusPartialContent || x.part != nil); ranged {
+	if ranged = ranged && (piece || x.part != nil); ranged {
 		s.Length = length
 	}
-	partial := ranged && first > 0 || !ranged && resp.StatusCode == http.StatusPartialContent
+	partial := ranged && (first > 0 || piece && length < 0) || !ranged && piece
 	switch p := x.part; {
 	case p == nil && partial:
 		return s, misfit
@@ -114,7 +153,12 @@ func (x *exchange) download(body *watchedBody, buf *bodyBuffer) pipeline.Outcome
 	a := x.a
 	source, fit := x.sourceOf(body.resp, body.bounds.stated)
 	body.resp.Header = nil // it may be larger than all else that the exchange holds
-	switch {
+	status, past := body.resp.StatusCode, &a.Value.setbacks
+	if status == http.StatusPartialContent && fit != asIs && fit != misfit {
+		status = http.StatusOK // the record is of the file, and not of its last piece
+	}
+	x.addStatus(status)
+	switch past.rebuffs = 0; {
 	case fit == misfit:
 		a.Fields = a.Fields.Int("bytes", 0)
 		if x.part == nil {
@@ -138,7 +182,11 @@ func (x *exchange) download(body *watchedBody, buf *bodyBuffer) pipeline.Outcome
 		return pipeline.Outcome{Err: atmost.Final(err)}
 	}
 	if err = x.save(&t, source, body, buf); err == nil {
-		a.Fields = stored{Filename: source.Filename, Checksum: t.Sum.String(), Bytes: body.size, File: x.folder.Path(t.Name)}.appendTo(a.Fields)
+		file := stored{Checksum: t.Sum.String(), Bytes: body.size, File: x.folder.Path(t.Name)}
+		if t.Chosen {
+			file.Filename = source.Filename
+		}
+		a.Fields = file.appendTo(a.Fields)
 		return pipeline.Outcome{}
 	}
 	a.Fields = a.Fields.Int("bytes", body.size)
@@ -146,17 +194,20 @@ func (x *exchange) download(body *watchedBody, buf *bodyBuffer) pipeline.Outcome
 	refusal, refused := errors.AsType[*folder.Refusal](err)
 	_, exceeded := errors.AsType[*boundError](err)
 	switch {
-	case fit == rest && (refused && refusal.Cause == folder.Mismatch || errors.Is(err, errMisfit)):
-		return x.startOver(o) // the pieces may have been of two files
-	case refused || exceeded:
-		x.part.Discard()
+	case fit == rest && errors.Is(err, errMisfit):
+		return x.startOver(o)
+	case refused && refusal.Cause == folder.Mismatch && !past.mismatched && (fit == rest || fit != asIs && source.Length < 0):
+		past.mismatched = true // the pieces may have been of two files, or a break may have looked like the end
+		return x.startOver(o)
+	case (refused || exceeded) && (source.Length < 0 || source.Length > body.bounds.most):
+		x.part.Discard() // any other may yet be finished, with more room or time
 	case x.part != nil && x.part.Size > 0 && x.canKeep(source):
 		x.part.Keep(a.Identity())
 	}
 	if body.err != nil && x.part.Kept() && fit != ignored && isProgress(body.size-from, source.Length) &&
 		!errors.Is(o.Err, atmost.ErrFinal) && !errors.Is(x.task.Err(), context.Canceled) {
 		if o.Next, a.Value.renewals = a.Key, 0; fit != rest {
-			a.Value.starts++
+			past.starts++
 		}
 	}
 	return o
@@ -175,7 +226,10 @@ func (x *exchange) target(filename string) (folder.Target, error) {
 	}
 	t, err := x.naming.target(a.Value.Request, filename)
 	t.Owner, t.Private = a.Identity(), carriesCredential(own)
-	if httplimit.Idempotent(own) { // its repeats have the same answer, and share a file
+	switch {
+	case t.Chosen && isSafe(own.Method): // the file stays its own if its id or its row is edited
+		t.Owner = results.KeyOf(x.contentWith(a.Value, "", details(a.Value).Body))
+	case httplimit.Idempotent(own): // its repeats have the same answer, and share a file
 		t.Owner = a.ContentKey()
 	}
 	if !t.Chosen {
@@ -190,7 +244,9 @@ func (x *exchange) save(t *folder.Target, source folder.Source, body *watchedBod
 	if max(source.Length, body.size) > body.bounds.most {
 		return body.bounds.tooLarge()
 	}
+	x.stall.pause() // a file that is there may take long to check
 	size, there, err := x.folder.Claim(t, source.Length)
+	x.stall.restart()
 	if err != nil || there {
 		x.part.Discard()
 		drain(body.resp, x.stall)
@@ -234,6 +290,9 @@ func (x *exchange) fill(t *folder.Target, body *watchedBody, buf *bodyBuffer) er
 		}()
 	}
 	counted := &countedBody{body, x.a.Transfer(part.Size, part.Source.Length)}
+	if length := part.Source.Length; length >= 0 { // only a Content-Length is enforced by the transport
+		counted.body = io.LimitReader(body, min(length-part.Size, math.MaxInt64-1)+1)
+	}
 	return part.Append(t, counted, buf[:], x.settings.MaxSize > 0)
 }
 

@@ -136,8 +136,8 @@ func (x *exchange) send() pipeline.Outcome {
 	x.inspect(resp)
 	o := x.receive(resp, verdict)
 	if o.Err != nil && o.Next == "" && !errors.Is(o.Err, atmost.ErrThrottled) && !errors.Is(o.Err, atmost.ErrGaveUp) {
-		if o.Next = x.renew(resp); o.Next == "" && x.part != nil && refusesRange(resp.StatusCode) {
-			return x.startOver(o)
+		if o.Next = x.renew(resp); o.Next == "" && x.part != nil {
+			return x.rebuffed(resp.StatusCode, o)
 		}
 	}
 	return o

@@ -40,8 +40,8 @@ type Job struct {
 	request.Request
 	hop      *hop  // nil before the first redirect
 	renewals uint8 // how often it has started over; see renew
-	starts   uint8 // see freeStarts
-	failed   bool  // its latest request has
+	setbacks setbacks
+	failed   bool // its latest request has
 }
 
 type (
@@ -108,6 +108,7 @@ func Work(s Settings, common pipeline.Settings, src *input.Source) (work pipelin
 			}
 		},
 		Content:     f.content,
+		Variant:     f.naming.variant,
 		Describe:    describe,
 		Do:          f.do,
 		Options:     f.cost,
@@ -142,15 +143,19 @@ func (f *fetcher) methodOf(job Job) string {
 
 // content is part of the results format: keys and file names follow from it.
 func (f *fetcher) content(it *item) string {
-	d := details(it.Value)
+	id, body := details(it.Value).Content()
+	return f.contentWith(it.Value, id, body)
+}
+
+func (f *fetcher) contentWith(job Job, id, body string) string {
+	d := details(job)
 	b := make([]byte, 0, 256)
 	add := func(parts ...string) {
 		for _, part := range parts {
 			b = append(binary.AppendUvarint(b, uint64(len(part))), part...)
 		}
 	}
-	id, body := d.Content()
-	add(f.method(d), it.Value.URL, id, body)
+	add(f.method(d), job.URL, id, body)
 	for _, h := range d.Headers {
 		add(h.Name, h.Value)
 	}

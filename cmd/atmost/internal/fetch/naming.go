@@ -72,6 +72,12 @@ func (n *naming) vet(r request.Request) (refusal, fatal error) {
 	return err, nil
 }
 
+// variant tells items apart that make one request, but for different files.
+func (n *naming) variant(it *item) string {
+	t, _ := n.target(it.Value.Request, "") // it has been vetted
+	return t.Sum.String() + t.Name
+}
+
 // target returns what the templates say of r's file. filename is the server's, or "".
 func (n *naming) target(r request.Request, filename string) (t folder.Target, err error) {
 	if n.out == nil && n.checksum == nil {
@@ -179,6 +185,11 @@ var looseFilename = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(?i)(?:^|;)\s*filename\s*=\s*(?:"([^"]*)|([^;]*))`)
 })
 
+// encodedFilename takes in what package mime drops: Latin-1, and bytes that should have been escaped.
+var encodedFilename = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?i)(?:^|;)\s*filename\*\s*=\s*"?(?:utf-8|iso-8859-1)'[\w-]*'([^;"]*)`)
+})
+
 // filenameIn returns the name that the Content-Disposition in h gives, without
 // its folders, or "".
 func filenameIn(h http.Header) string {
@@ -186,6 +197,21 @@ func filenameIn(h http.Header) string {
 	if header == "" {
 		return ""
 	}
+	var name string
+	if found := encodedFilename().FindStringSubmatch(header); found != nil {
+		name, _ = url.PathUnescape(found[1])
+	}
+	if name == "" {
+		name = plainFilename(header)
+	}
+	name = strings.TrimSpace(asUTF8(name[strings.LastIndexAny(name, `/\`)+1:]))
+	if strings.Trim(name, ".") == "" {
+		return ""
+	}
+	return folder.Portable(name)
+}
+
+func plainFilename(header string) string {
 	_, parameters, _ := mime.ParseMediaType(header)
 	name := parameters["filename"]
 	if name == "" {
@@ -193,9 +219,6 @@ func filenameIn(h http.Header) string {
 			name = found[1] + found[2]
 		}
 	}
-	name = strings.TrimSpace(asUTF8(name[strings.LastIndexAny(name, `/\`)+1:]))
-	if strings.Trim(name, ".") == "" {
-		return ""
-	}
-	return folder.Portable(name)
+	decoded, _ := new(mime.WordDecoder).DecodeHeader(name) // as in mail: =?UTF-8?B?...?=
+	return cmp.Or(decoded, name)
 }

@@ -58,11 +58,12 @@ func sameFile(was, now folder.Source, h http.Header) bool {
 		was.Encoding == now.Encoding && was.Leaf == now.Leaf
 }
 
-// refusesRange reports whether a status may be the answer to a Range header alone.
-func refusesRange(status int) bool {
-	switch status {
-	case http.StatusBadRequest, http.StatusPreconditionFailed, http.StatusRequestedRangeNotSatisfiable, http.StatusNotImplemented:
-		return true
-	}
-	return false
+// countsBytes tells a piece of a file from a page of an API's rows, as in "items 0-24/100".
+func countsBytes(h http.Header) bool {
+	return strings.HasPrefix(strings.ToLower(h.Get("Content-Range")), "bytes")
+}
+
+// mayRefuseRange reports whether a status may be the answer to a Range header alone.
+func mayRefuseRange(status int) bool {
+	return http.StatusBadRequest <= status && status <= http.StatusNotImplemented
 }

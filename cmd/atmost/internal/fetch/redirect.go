@@ -98,13 +98,15 @@ func (x *exchange) follow(resp *http.Response) pipeline.Outcome {
 }
 
 // renew takes the item back to its own URL if resp may mean that a signed one
-// has expired while it waited for its host. It returns that URL's key, or "".
+// has expired while it waited for its host, or that a download has used up its
+// link. It returns that URL's key, or "".
 func (x *exchange) renew(resp *http.Response) string {
 	job := &x.a.Value
 	switch resp.StatusCode {
-	case http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden, http.StatusGone:
-		if h := job.hop; h != nil && x.req.URL.RawQuery != "" && time.Since(h.at) > staleAfter &&
-			job.renewals < maxRenewals && isSafe(x.method(details(*job))) {
+	case http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound, http.StatusGone:
+		h := job.hop
+		expired := h != nil && resp.StatusCode != http.StatusNotFound && x.req.URL.RawQuery != "" && time.Since(h.at) > staleAfter
+		if (expired || h != nil && x.part != nil) && job.renewals < maxRenewals && isSafe(x.method(details(*job))) {
 			job.hop, job.renewals = nil, job.renewals+1
 			return request.Key(job.URL)
 		}

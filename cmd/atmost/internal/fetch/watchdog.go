@@ -30,6 +30,9 @@ func (w *watchdog) reset() {
 
 func (w *watchdog) restart() { w.ctx.Reset(w.limit) }
 
+// pause holds until the next restart.
+func (w *watchdog) pause() { w.ctx.Reset(0) }
+
 // stalled reports whether w has gone off.
 func (w *watchdog) stalled() bool {
 	_, expired := context.Cause(w.ctx).(stall.Expired) //nolint:errorlint // it is never wrapped

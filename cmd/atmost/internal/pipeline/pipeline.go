@@ -132,11 +132,11 @@ func (p *pipeline[T]) identify(e *entry[T], seen *results.Tally) (todo bool, err
 	} else {
 		e.key = results.KeyOf("\x00" + e.Text)
 	}
-	before, err := p.count(e.key, seen)
+	before, skip, err := p.number(e, seen)
 	if err != nil {
 		return false, err
 	}
-	if before > 0 && s.Unique && e.Text != "" {
+	if skip {
 		p.counts.Repeats.Add(1)
 		return false, nil
 	}
@@ -148,6 +148,21 @@ func (p *pipeline[T]) identify(e *entry[T], seen *results.Tally) (todo bool, err
 		p.work.DoneEarlier(&e.Item)
 	}
 	return todo, err
+}
+
+// number returns how many items with e's key have been taken before it, or that Unique skips e.
+func (p *pipeline[T]) number(e *entry[T], seen *results.Tally) (before uint32, skip bool, err error) {
+	unique := p.settings.Unique && e.Text != ""
+	if unique && e.Err == nil && p.work.Variant != nil {
+		if variant := p.work.Variant(&e.Item); variant != "" {
+			if before, err = seen.Add(results.KeyOf("\x00" + string(e.key[:]) + variant)); before > 0 || err != nil {
+				return 0, true, err
+			}
+			unique = false
+		}
+	}
+	before, err = p.count(e.key, seen)
+	return before, unique && before > 0, err
 }
 
 // count returns how many items with the key k have come before. The results file

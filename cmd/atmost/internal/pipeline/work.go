@@ -51,6 +51,10 @@ type Work[T any] struct {
 
 	// The rest is optional.
 
+	// Variant returns what keeps Unique from skipping an item whose Content has come
+	// before, such as another name for its file. It is no part of the item's key.
+	Variant func(*Item[T]) string
+
 	// Options appends those of the task that makes an item's next step.
 	Options func([]atmost.TaskOption, *Item[T]) []atmost.TaskOption
 

@@ -192,7 +192,7 @@ func (p *Part) Discard() {
 		_ = p.folder.root.Remove(filepath.Base(p.note.Name()))
 		p.note.Close()
 	}
-	p.file, p.name, p.note = nil, "", nil
+	p.file, p.name, p.note, p.Size = nil, "", nil, 0
 }
 
 // Close leaves the part for [Folder.Reopen] if it is kept and not empty, and
