@@ -1,7 +1,5 @@
 package fetch
 
-import "net"
-
 // storingAtOnce is how many HTTP/2 bodies may be storing a piece.
 const storingAtOnce = 4
 
@@ -15,7 +13,7 @@ func (b backlog) enter() { b <- struct{}{} }
 func (b backlog) leave() { <-b }
 
 type yieldingConn struct {
-	net.Conn
+	*socket
 	backlog backlog
 }
 
@@ -24,5 +22,5 @@ func (c yieldingConn) Read(p []byte) (int, error) {
 		c.backlog.enter()
 		c.backlog.leave()
 	}
-	return c.Conn.Read(p)
+	return c.socket.Read(p)
 }

@@ -79,13 +79,13 @@ type dialer struct {
 }
 
 // dial makes room if there is none. It polls, since nothing tells when a connection falls idle.
-func (d *dialer) dial(ctx context.Context, network, address string) (net.Conn, error) {
+func (d *dialer) dial(ctx context.Context, network, address string) (*socket, error) {
 	for pause := time.Duration(0); ; pause = min(2*pause+time.Millisecond, 100*time.Millisecond) {
 		if d.adjust(-whileDialing) {
 			conn, err := (&net.Dialer{Timeout: d.timeout}).DialContext(ctx, network, address)
 			if err == nil {
 				d.adjust(whileDialing - 1)
-				return &socket{conn, sync.OnceFunc(func() { d.adjust(1) })}, nil
+				return &socket{conn.(*net.TCPConn), sync.OnceFunc(func() { d.adjust(1) })}, nil
 			}
 			if d.adjust(whileDialing); !errors.Is(err, syscall.EMFILE) && !errors.Is(err, syscall.ENFILE) {
 				return nil, err
@@ -112,11 +112,11 @@ func (d *dialer) adjust(n int) bool {
 }
 
 type socket struct {
-	net.Conn
+	*net.TCPConn
 	closed func()
 }
 
 func (s *socket) Close() error {
 	defer s.closed()
-	return s.Conn.Close()
+	return s.TCPConn.Close()
 }

@@ -204,7 +204,7 @@ func (b *body) end(whole bool) {
 	case b.ended.Swap(true):
 	case c.http2 != nil:
 		_ = b.ReadCloser.Close()
-		c.release(true)
+		c.release(whole || b.ctx.Err() == nil)
 	default: // closing net/http's body would read it to the end
 		c.release(b.stop() && whole && b.keep && c.http1.quiet())
 	}

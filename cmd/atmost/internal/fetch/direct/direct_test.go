@@ -127,6 +127,7 @@ func TestHTTP1(t *testing.T) {
 		"more at once":          {[]string{ok + stray}, "200 ok", 2},
 		"more while idle":       {[]string{ok + "|" + stray}, "200 ok", 2},
 		"more with the next":    {[]string{ok, "\r\n" + stray}, "200 ok", 2},
+		"text with the next":    {[]string{ok, "Hello\r\n" + stray}, "200 ok", 2},
 		"closed while idle":     {[]string{ok + "|."}, "200 ok", 2},
 		"closed with the next":  {[]string{ok, "."}, "200 ok", 2},
 		"a 408 across the next": {[]string{ok, "HTTP/1.1 408 Request Timeout\r\nConnection: close\r\n\r\n."}, "200 ok", 2},

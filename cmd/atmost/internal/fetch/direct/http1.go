@@ -3,6 +3,7 @@ package direct
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,12 +13,14 @@ import (
 	"os"
 	"runtime"
 	"sync"
+	"syscall"
 	"time"
 )
 
 // An http1 is the state of an HTTP/1 connection, which belongs to one request at a time.
 type http1 struct {
-	stream net.Conn // the socket, or TLS over it
+	stream net.Conn        // the socket, or TLS over it
+	raw    syscall.RawConn // the socket, if it can be looked into
 	secure bool
 	r      *bufio.Reader
 	room   int64 // how much more may be read
@@ -31,6 +34,9 @@ type http1 struct {
 func newHTTP1(socket, stream net.Conn) *conn {
 	h := &http1{stream: stream, secure: socket != stream, room: math.MaxInt64}
 	h.r = bufio.NewReader(h)
+	if s, ok := socket.(syscall.Conn); ok && canLook {
+		h.raw, _ = s.SyscallConn()
+	}
 	return &conn{socket: socket, http1: h}
 }
 
@@ -90,22 +96,17 @@ func (h *http1) exchange(req *http.Request, gzip bool, maxHeader int64) (*http.R
 		buf.Truncate(buf.Len() - len("\r\n"))
 		buf.WriteString("Accept-Encoding: gzip\r\n\r\n")
 	}
-	// A server may refuse a long header before it has all of it, so read on regardless.
-	_, unwritten := h.stream.Write(buf.Bytes())
-	requestBuffers.Put(buf)
-
 	used := h.used
-	h.used = true
-	switch err := h.awaitResponse(); {
+	unwritten, err := h.send(buf.Bytes())
+	requestBuffers.Put(buf)
+	switch h.used = true; {
 	case err != nil && used:
 		return nil, resendError{error: err, stale: true}
-	case err != nil && unwritten != nil:
-		return nil, unwritten
 	case err != nil:
-		return nil, err
+		return nil, cmp.Or(unwritten, err)
 	}
-	if start, _ := h.r.Peek(1); used && start[0] != 'H' {
-		return nil, resendError{stale: true, error: errors.New("the server sent more than its last response")}
+	if start, _ := h.r.Peek(min(len(statusStart), h.r.Buffered())); used && string(start) != statusStart[:len(start)] {
+		return nil, resendError{error: errStray, stale: true}
 	}
 	h.room = maxHeader - int64(h.r.Buffered()) // for those of 1xx responses too
 	for {
@@ -124,12 +125,35 @@ func (h *http1) exchange(req *http.Request, gzip bool, maxHeader int64) (*http.R
 	}
 }
 
-// awaitResponse returns once a byte can be read.
-func (h *http1) awaitResponse() (err error) {
+const statusStart = "HTTP/"
+
+var errStray = errors.New("the server sent more than its last response")
+
+// send writes a request, and returns once a byte can be read. A server may refuse a
+// long header before it has all of it, so a failure to write is not the end.
+func (h *http1) send(request []byte) (unwritten, err error) {
+	if h.used && h.watcher == nil && h.raw != nil {
+		// What the server has sent since its last response must not pass for the next. The
+		// look costs nothing, as it replaces the read that would find no response yet.
+		sent := false
+		err = h.raw.Read(func(socket uintptr) (done bool) {
+			if sent || !isEmpty(socket) {
+				return true
+			}
+			_, unwritten = h.stream.Write(request)
+			sent = true
+			return unwritten != nil
+		})
+		if !sent {
+			return nil, cmp.Or(err, errStray)
+		}
+	} else {
+		_, unwritten = h.stream.Write(request)
+	}
 	if h.watcher != nil {
 		err, h.watcher = <-h.watcher, nil
 	} else {
 		_, err = h.r.Peek(1)
 	}
-	return err
+	return unwritten, err
 }

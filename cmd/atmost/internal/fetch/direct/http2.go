@@ -45,6 +45,9 @@ func (t *Transport) newHTTP2(ctx context.Context, socket *bufferedConn, secured 
 // hasStream reports whether c can take one more request. Reserve will not do: if the
 // server then lowers its limit, the reservations wait for each other for ever.
 func (c *conn) hasStream() bool {
+	if c.origin.scarce && c.users > 0 && !c.answered.Load() { // its limit is not known yet
+		return false
+	}
 	free := c.http2.Available()
 	return free > 0 && (c.users < free || c.users < free+c.http2.InFlight())
 }
@@ -53,6 +56,7 @@ func (c *conn) hasStream() bool {
 // net/http exports none of them. A false match costs only a resend.
 var turnedAway = []string{
 	"REFUSED_STREAM", "graceful shutdown GOAWAY", "received GOAWAY from server", "client conn not usable", "could not be established",
+	"PROTOCOL_ERROR; received from peer", // how some say that they have no stream left
 }
 
 // sendHTTP2 releases c, at once or at the end of the response's body.
@@ -63,9 +67,16 @@ func (c *conn) sendHTTP2(req *http.Request) (*http.Response, error) {
 		resp.Body = &body{ReadCloser: resp.Body, conn: c, ctx: req.Context()}
 		return resp, nil
 	}
-	c.release(c.http2.Err() == nil) // one that closed before its first request goes on seeming available
-	if text := err.Error(); slices.ContainsFunc(turnedAway, func(sign string) bool { return strings.Contains(text, sign) }) {
-		return nil, resendError{error: err, retiring: !strings.Contains(text, "REFUSED_STREAM")}
+	text := err.Error()
+	refused := strings.Contains(text, "REFUSED_STREAM")
+	if refused {
+		c.origin.noteScarce()
+	}
+	// After a timeout it may be dead, which a ping would show too late for the retries.
+	// One that closed before its first request goes on seeming available.
+	c.release(req.Context().Err() == nil && c.http2.Err() == nil)
+	if slices.ContainsFunc(turnedAway, func(sign string) bool { return strings.Contains(text, sign) }) {
+		return nil, resendError{error: err, retiring: !refused}
 	}
 	return nil, err
 }

@@ -25,21 +25,29 @@ type pool struct {
 
 // An origin is a pool's state for one target.
 type origin struct {
-	pool    *pool
-	to      target
-	open    int
-	offered []*conn // the idle HTTP/1 connections, newest last, and all HTTP/2 ones
-	waiters []waiter
-	dials   []*context.CancelFunc // oldest first
-	shares  bool                  // its latest dial led to HTTP/2, so one will do for all
+	pool     *pool
+	to       target
+	open     int
+	offered  []*conn // the idle HTTP/1 connections, newest last, and all HTTP/2 ones
+	waiters  []waiter
+	arrivals int        // waiters so far
+	dials    []*dialing // oldest first
+	shares   bool       // its latest dial led to HTTP/2, so one will do for all
+	scarce   bool       // it has refused a stream, so one may not
+}
+
+type dialing struct {
+	cancel context.CancelFunc
+	after  int // so many arrivals
 }
 
 // pooled is a pool's state for one connection.
 type pooled struct {
-	origin *origin
-	users  int
-	idle   *list.Element // nil while it is in use, and once it is closed
-	gone   bool
+	origin  *origin
+	users   int
+	idle    *list.Element // nil while it is in use, and once it is closed
+	retired bool          // it is offered no more
+	gone    bool
 }
 
 type waiter struct {
@@ -70,6 +78,8 @@ func (p *pool) take(ctx context.Context, to target, fresh bool) (*conn, error) {
 	}
 	w := waiter{make(chan grant, 1), fresh}
 	o.waiters = append(o.waiters, w)
+	o.arrivals++
+	arrival := o.arrivals
 	o.settle()
 	p.mu.Unlock()
 
@@ -81,9 +91,10 @@ func (p *pool) take(ctx context.Context, to target, fresh bool) (*conn, error) {
 	p.mu.Lock()
 	i := slices.Index(o.waiters, w)
 	if i >= 0 {
-		if o.waiters = slices.Delete(o.waiters, i, i+1); len(o.dials) > 0 {
-			(*o.dials[0])() // it may hang, and the next attempt must not rely on it
-			o.dials = slices.Delete(o.dials, 0, 1)
+		o.waiters = slices.Delete(o.waiters, i, i+1)
+		// A dial that took all of this wait may hang, and the next attempt must not rely on it.
+		if len(o.dials) > o.dialsNeeded() || len(o.dials) > 0 && o.dials[0].after <= arrival {
+			o.callOff()
 		}
 		o.settle()
 	}
@@ -95,18 +106,28 @@ func (p *pool) take(ctx context.Context, to target, fresh bool) (*conn, error) {
 	return g.conn, g.err
 }
 
-// release ends a request's use of c, and closes that unless it is fit for another.
+// release ends a request's use of c, and retires that unless it is fit for another.
 func (c *conn) release(fit bool) {
 	o := c.origin
 	o.pool.mu.Lock()
 	defer o.pool.mu.Unlock()
-	if c.users--; !fit {
+	c.users--
+	switch c.retired = c.retired || !fit; {
+	case c.retired && c.users == 0:
 		o.drop(c)
-	} else if c.http1 != nil {
+	case c.retired:
+		o.withdraw(c)
+	case c.http1 != nil:
 		o.offered = append(o.offered, c)
 	}
 	o.offer(c)
 	o.settle()
+}
+
+func (o *origin) noteScarce() {
+	o.pool.mu.Lock()
+	defer o.pool.mu.Unlock()
+	o.scarce = true
 }
 
 func (p *pool) closeIdle() {
@@ -117,8 +138,7 @@ func (p *pool) closeIdle() {
 	}
 	for _, o := range p.origins {
 		for len(o.dials) > len(o.waiters) {
-			(*o.dials[0])()
-			o.dials = slices.Delete(o.dials, 0, 1)
+			o.callOff()
 		}
 		o.settle()
 	}
@@ -205,16 +225,23 @@ func (o *origin) offer(c *conn) {
 func (o *origin) settle() {
 	for len(o.dials) < o.dialsNeeded() {
 		ctx, cancel := context.WithCancel(context.Background())
-		o.dials = append(o.dials, &cancel)
-		go o.connect(ctx, &cancel)
+		d := &dialing{cancel, o.arrivals}
+		o.dials = append(o.dials, d)
+		go o.connect(ctx, d)
 	}
 	if o.open == 0 && len(o.dials) == 0 && o.pool.origins[o.to] == o {
 		delete(o.pool.origins, o.to)
 	}
 }
 
+// callOff ends the oldest dial.
+func (o *origin) callOff() {
+	o.dials[0].cancel()
+	o.dials = slices.Delete(o.dials, 0, 1)
+}
+
 func (o *origin) dialsNeeded() int {
-	if o.shares {
+	if o.shares && !o.scarce {
 		return min(len(o.waiters), 1)
 	}
 	return len(o.waiters)
@@ -223,12 +250,12 @@ func (o *origin) dialsNeeded() int {
 var errNoStreams = errors.New("the server's new HTTP/2 connection takes no requests")
 
 // connect makes a dial. It takes the lock itself.
-func (o *origin) connect(ctx context.Context, cancel *context.CancelFunc) {
+func (o *origin) connect(ctx context.Context, d *dialing) {
 	c, err := o.pool.dial(ctx, o.to)
-	(*cancel)()
+	d.cancel()
 	o.pool.mu.Lock()
 	defer o.pool.mu.Unlock()
-	i := slices.Index(o.dials, cancel)
+	i := slices.Index(o.dials, d)
 	if i < 0 { // it was called off
 		if err == nil {
 			_ = c.socket.Close()
@@ -254,18 +281,19 @@ func (o *origin) connect(ctx context.Context, cancel *context.CancelFunc) {
 	o.settle()
 }
 
-// drop closes c. The caller is to settle o.
+// drop closes c, which has no users. The caller is to settle o.
 func (o *origin) drop(c *conn) {
-	if c.gone { // another of its streams was first
-		return
-	}
 	o.pool.unlist(c)
-	if i := slices.Index(o.offered, c); i >= 0 {
-		o.offered = slices.Delete(o.offered, i, i+1)
-	}
+	o.withdraw(c)
 	c.gone = true
 	o.open--
 	_ = c.socket.Close()
+}
+
+func (o *origin) withdraw(c *conn) {
+	if i := slices.Index(o.offered, c); i >= 0 {
+		o.offered = slices.Delete(o.offered, i, i+1)
+	}
 }
 
 func (p *pool) evict(c *conn) {
