@@ -43,9 +43,6 @@ func (bs *bodies) attach(resp, original *http.Response, a *attempt, outcome erro
 	} else if b.unread == 0 {
 		b.unread = -1 // a base that does not fill it in
 	}
-	if resp.ContentLength <= 0 { // it may be a stream, and silent for any time
-		a.stall = 0
-	}
 	inBubble := simulated()
 	bs.mu.Lock()
 	defer bs.mu.Unlock()
@@ -115,11 +112,10 @@ func (b *heldBody) stopWatching() {
 
 func (b *heldBody) Read(p []byte) (int, error) {
 	defer runtime.KeepAlive(b)
-	if b.stall > 0 && b.unread != 0 {
-		b.ctx.Reset(b.stall)
-		defer b.ctx.Reset(0)
+	if b.unread == 0 { // only trailers are left, which may take any time
+		b.stall = 0
 	}
-	n, err := b.body.Read(p)
+	n, err := watchedReader{b.attempt, b.body}.Read(p)
 	b.unread -= int64(n)
 	switch {
 	case errors.Is(err, io.EOF):

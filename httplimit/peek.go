@@ -94,11 +94,11 @@ func (b *peekedBody) Read(p []byte) (int, error) {
 func (b *peekedBody) Close() error { return b.body.Close() }
 
 // show calls fn with a copy of resp whose body it may read and close.
-func show(resp, copied *http.Response, fn func(*http.Response) error) error {
+func show(a *attempt, resp, copied *http.Response, fn func(*http.Response) error) error {
 	b := &peekedBody{recorder: recorder{body: resp.Body}, ready: make(chan struct{})}
 	close(b.ready)
 	shown := *copied
-	shown.Body = io.NopCloser(&b.recorder)
+	shown.Body = io.NopCloser(watchedReader{a, &b.recorder})
 	returned := false
 	defer func() {
 		if !returned {

@@ -31,6 +31,20 @@ func (t *Transport) stallLimit(req *http.Request, hasDeadline, answered bool) ti
 	return defaultStall
 }
 
+// A watchedReader reads a response's body within its attempt's stall limit.
+type watchedReader struct {
+	a    *attempt
+	body io.Reader
+}
+
+func (r watchedReader) Read(p []byte) (int, error) {
+	if r.a.stall > 0 {
+		r.a.ctx.Reset(r.a.stall)
+		defer r.a.ctx.Reset(0)
+	}
+	return r.body.Read(p)
+}
+
 // A body this short is written at once. Wrapped, it would cost a packet of its own.
 const shortUpload = 64 << 10
 

@@ -93,10 +93,18 @@ func TestStall(t *testing.T) {
 		"a stuck upload":    {handler: after(long), body: text(6 << 20), cut: defaultStall},
 		"a silent stream":   {handler: pausing("")},
 		"a stuck body":      {handler: pausing("2"), cut: defaultStall},
-		"Stall":             {handler: after(long), cut: time.Second, setup: func(s *site) { s.transport.Stall = time.Second }},
-		"no Stall":          {handler: after(long), setup: func(s *site) { s.transport.Stall = -1 }},
-		"Client.Timeout":    {handler: after(long), setup: func(s *site) { s.client.Timeout = time.Hour }},
-		"the base's":        {handler: after(long), setup: func(s *site) { s.transport.Base.(*http.Transport).ResponseHeaderTimeout = time.Hour }},
+		"one that Classify reads": {handler: pausing("2"), cut: defaultStall, setup: func(s *site) {
+			s.transport.Classify = func(resp *http.Response) error { _, _ = io.ReadAll(resp.Body); return nil }
+		}},
+		"a Transport's queue": {handler: after(0), setup: func(s *site) {
+			inner := atmost.New(1)
+			must(s.T, inner.Go(s.Context(), func(context.Context) { time.Sleep(long) }))
+			s.transport.Base = &Transport{Base: s.transport.Base, Limiter: inner}
+		}},
+		"Stall":          {handler: after(long), cut: time.Second, setup: func(s *site) { s.transport.Stall = time.Second }},
+		"no Stall":       {handler: after(long), setup: func(s *site) { s.transport.Stall = -1 }},
+		"Client.Timeout": {handler: after(long), setup: func(s *site) { s.client.Timeout = time.Hour }},
+		"the base's":     {handler: after(long), setup: func(s *site) { s.transport.Base.(*http.Transport).ResponseHeaderTimeout = time.Hour }},
 		"Timeout": {handler: after(long), setup: func(s *site) {
 			s.transport.Options = func(*http.Request) []atmost.TaskOption { return []atmost.TaskOption{atmost.Timeout(time.Hour)} }
 		}},

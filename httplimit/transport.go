@@ -73,8 +73,8 @@ type Transport struct {
 	//
 	// Zero means 15 minutes, or 100 seconds for a GET, HEAD, OPTIONS or TRACE to a
 	// host that has not answered yet; but no limit for an attempt that has a deadline,
-	// or if Base is an [http.Transport] with a ResponseHeaderTimeout. A negative
-	// duration means no limit.
+	// or if Base is another Transport, or an [http.Transport] with a
+	// ResponseHeaderTimeout. A negative duration means no limit.
 	Stall time.Duration
 
 	// Classify, if set, reads each response ahead of [Outcome], which decides if it
@@ -117,7 +117,8 @@ func (t *Transport) init() {
 		base = originalDefault
 	}
 	standard, ok := base.(*http.Transport)
-	t.clock, t.baseTimesOut = new(watchdog.Clock), ok && standard.ResponseHeaderTimeout > 0
+	_, stacked := base.(*Transport) // whose queue would pass for silence
+	t.clock, t.baseTimesOut = new(watchdog.Clock), stacked || ok && standard.ResponseHeaderTimeout > 0
 	if !ok || base != http.DefaultTransport && base != originalDefault {
 		t.sender = NewSender(base)
 		return
@@ -229,10 +230,12 @@ func (t *Transport) exchange(req *http.Request, a *attempt, host string, apart b
 				outcome = atmost.Final(spend(err))
 			}
 		} else {
-			a.stall = t.stallLimit(req, hasDeadline, true)
+			if a.stall = 0; resp.ContentLength > 0 { // or it may be a stream, and silent for any time
+				a.stall = t.stallLimit(req, hasDeadline, true)
+			}
 			copied := *resp // before anything reads the body, which writes the trailers
 			copied.Trailer = resp.Trailer.Clone()
-			if outcome = t.classify(req, resp, &copied); outcome == nil {
+			if outcome = t.classify(a, req, resp, &copied); outcome == nil {
 				wait, outcome = answer(&a.ctx, req, resp, apart)
 			}
 			if shown := shownBy(resp); shown > known {
@@ -281,11 +284,11 @@ func endsWait(err error) bool {
 var errAbandoned = errors.New("httplimit: the request was abandoned")
 
 // classify returns what t.Classify makes of resp, of which copied is a copy.
-func (t *Transport) classify(req *http.Request, resp, copied *http.Response) error {
+func (t *Transport) classify(a *attempt, req *http.Request, resp, copied *http.Response) error {
 	if t.Classify == nil || resp.StatusCode == http.StatusSwitchingProtocols {
 		return nil
 	}
-	err := show(resp, copied, t.Classify)
+	err := show(a, resp, copied, t.Classify)
 	if err != nil && !Idempotent(req) && !errors.Is(err, atmost.ErrThrottled) {
 		return atmost.Final(err)
 	}
