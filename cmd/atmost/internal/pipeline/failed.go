@@ -32,7 +32,7 @@ func (l *failedList) begin() error {
 const markUnknown, markWithheld = input.MarkUnknown, input.MarkWithheld
 
 func (l *failedList) add(text, mark string) error {
-	if l == nil || text == "" {
+	if text == "" {
 		return nil
 	}
 	text = mark + strings.ReplaceAll(text, "\n", "\n"+mark)

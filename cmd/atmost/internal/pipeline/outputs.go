@@ -130,6 +130,16 @@ func (o *outputs) record(k results.Key, rec record.Fields, last *record.Long, po
 	return err
 }
 
+// listFailed adds to the failed list. That may go to the pipe of standard output, where
+// a write under way would be torn.
+func (o *outputs) listFailed(text, mark string) error {
+	if o.failed == nil {
+		return nil
+	}
+	_ = o.behind.wait() // the next write repeats the error
+	return o.failed.add(text, mark)
+}
+
 // send begins to write the records for standard output.
 func (o *outputs) send() error {
 	o.unflushed = 0

@@ -69,7 +69,7 @@ func (r *recorder[T]) resume(e *entry[T]) (todo, succeeded bool, err error) {
 		return r.audit(e)
 	case state == results.Unknown && !r.settings.ResendUnknown:
 		r.counts.Fail("outcome unknown from an earlier run", e.Line, true)
-		return false, false, r.out.failed.add(e.Text, markUnknown)
+		return false, false, r.out.listFailed(e.Text, markUnknown)
 	}
 	return true, false, nil
 }
@@ -85,7 +85,7 @@ func (r *recorder[T]) audit(e *entry[T]) (todo, succeeded bool, err error) {
 		return found.Redo, false, err
 	case found.Lost != nil:
 		r.counts.Fail(found.Lost.Error(), e.Line, false)
-		return false, false, r.out.failed.add(e.Text, markWithheld)
+		return false, false, r.out.listFailed(e.Text, markWithheld)
 	case found.MovedTo != "":
 		err = r.out.results.MoveFile(e.position, found.MovedTo)
 	}
@@ -230,7 +230,7 @@ func (r *recorder[T]) emit(e *entry[T]) {
 		} else if e.Withheld {
 			mark = markWithheld
 		}
-		r.check(r.out.failed.add(e.Text, mark))
+		r.check(r.out.listFailed(e.Text, mark))
 	}
 	if r.closed && res.state == results.OK {
 		r.counts.OK.Add(-1) // the next run will do it again
