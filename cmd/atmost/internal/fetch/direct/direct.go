@@ -110,10 +110,10 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 			return nil, context.Cause(ctx)
 		case !ok:
 			return nil, err
-		case resends == maxResends:
+		case resends == maxResends || again.stale && fresh:
 			return nil, again.error
 		}
-		fresh = again.stale
+		fresh = fresh || again.stale
 	}
 }
 

@@ -61,6 +61,7 @@ var turnedAway = []string{
 
 // sendHTTP2 releases c, at once or at the end of the response's body.
 func (c *conn) sendHTTP2(req *http.Request) (*http.Response, error) {
+	used := c.answered.Load()
 	resp, err := c.http2.RoundTrip(req)
 	if err == nil {
 		c.answered.Store(true)
@@ -74,9 +75,12 @@ func (c *conn) sendHTTP2(req *http.Request) (*http.Response, error) {
 	}
 	// After a timeout it may be dead, which a ping would show too late for the retries.
 	// One that closed before its first request goes on seeming available.
-	c.release(req.Context().Err() == nil && c.http2.Err() == nil)
+	closed := c.http2.Err() != nil
+	c.release(req.Context().Err() == nil && !closed)
 	if slices.ContainsFunc(turnedAway, func(sign string) bool { return strings.Contains(text, sign) }) {
 		return nil, resendError{error: err, retiring: !refused}
+	} else if used && closed {
+		return nil, resendError{error: err, stale: true}
 	}
 	return nil, err
 }
@@ -101,7 +105,8 @@ func (c *bufferedConn) Read(p []byte) (int, error) {
 const maxBatch = 64 << 10
 
 // A batchingConn joins the writes of the goroutines that are ready to run into one.
-// It waits for no timer. After a write has failed, what the server had sent can still be read.
+// It waits for no timer. Write never fails, or net/http would drop the responses and
+// the GOAWAY that a server sent before it closed. Reading finds the end instead.
 type batchingConn struct {
 	net.Conn
 	socket net.Conn
@@ -109,7 +114,7 @@ type batchingConn struct {
 	mu      sync.Mutex
 	changed sync.Cond
 	batch   []byte
-	err     error // why nothing more is written
+	ended   bool // nothing more is written
 }
 
 func newBatchingConn(stream, socket net.Conn) *batchingConn {
@@ -122,14 +127,13 @@ func newBatchingConn(stream, socket net.Conn) *batchingConn {
 func (c *batchingConn) Write(p []byte) (int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for len(c.batch) >= maxBatch && c.err == nil {
+	for len(c.batch) >= maxBatch && !c.ended {
 		c.changed.Wait()
 	}
-	if c.err != nil {
-		return 0, c.err
+	if !c.ended {
+		c.batch = append(c.batch, p...)
+		c.changed.Broadcast()
 	}
-	c.batch = append(c.batch, p...)
-	c.changed.Broadcast()
 	return len(p), nil
 }
 
@@ -137,7 +141,7 @@ func (c *batchingConn) writeBatches() {
 	var batch []byte
 	for {
 		c.mu.Lock()
-		for len(c.batch) == 0 && c.err == nil {
+		for len(c.batch) == 0 && !c.ended {
 			c.changed.Wait()
 		}
 		c.mu.Unlock()
@@ -145,27 +149,27 @@ func (c *batchingConn) writeBatches() {
 
 		c.mu.Lock()
 		batch, c.batch = c.batch, batch[:0]
-		err := c.err
+		ended := c.ended
 		c.changed.Broadcast()
 		c.mu.Unlock()
-		if err == nil {
-			_, err = c.Conn.Write(batch)
+		if ended {
+			return
 		}
-		if err != nil {
-			c.fail(err)
+		if _, err := c.Conn.Write(batch); err != nil {
+			c.end()
 			return
 		}
 	}
 }
 
-func (c *batchingConn) fail(err error) {
+func (c *batchingConn) end() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.err = cmp.Or(c.err, err)
+	c.ended = true
 	c.changed.Broadcast()
 }
 
 func (c *batchingConn) Close() error {
-	c.fail(net.ErrClosed)
+	c.end()
 	return c.socket.Close()
 }

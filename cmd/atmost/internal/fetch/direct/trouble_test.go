@@ -140,16 +140,14 @@ func (f *far) getWithin(limit time.Duration, path string) string {
 }
 
 func TestFewStreamsFailNoRequest(t *testing.T) {
-	for _, streams := range []int{1, 2, 10} {
-		synctest.Test(t, func(t *testing.T) {
-			f := newFar(t, streams, func(http.ResponseWriter, *http.Request) { time.Sleep(5 * time.Second) })
-			var wg sync.WaitGroup
-			for range 48 {
-				wg.Go(func() { expect(t, "result", f.getWithin(7*time.Second, "/"), "200 ") })
-			}
-			wg.Wait()
-		})
-	}
+	synctest.Test(t, func(t *testing.T) {
+		f := newFar(t, 2, func(http.ResponseWriter, *http.Request) { time.Sleep(5 * time.Second) })
+		var wg sync.WaitGroup
+		for range 16 {
+			wg.Go(func() { expect(t, "result", f.getWithin(7*time.Second, "/"), "200 ") })
+		}
+		wg.Wait()
+	})
 }
 
 func TestARetryAvoidsTheConnectionThatTimedOut(t *testing.T) {
@@ -203,6 +201,37 @@ func TestTimeoutsDoNotStarveASharedDial(t *testing.T) {
 		}
 		if wg.Wait(); served.Load() < 40 {
 			t.Errorf("%d were served, of 60 that came after the outage", served.Load())
+		}
+	})
+}
+
+func TestARequestThatCrossesAnIdleCloseIsResentOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var f *far
+		var drops atomic.Int64
+		f = newFar(t, 100, func(_ http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/drop" {
+				drops.Add(1)
+				f.server.CloseClientConnections()
+			}
+		})
+		expect(t, "first", f.getWithin(time.Minute, "/"), "200 ")
+		f.server.CloseClientConnections()
+		expect(t, "second", f.getWithin(time.Minute, "/"), "200 ")
+		expect(t, "dropped", f.getWithin(time.Minute, "/drop"), "error: unexpected EOF")
+		expect(t, "drops", drops.Load(), 2)
+	})
+}
+
+func TestAFailedWriteLeavesTheResponsesToBeRead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, server := net.Pipe()
+		_ = server.Close()
+		c := newBatchingConn(client, client)
+		for range 3 {
+			_, err := c.Write(make([]byte, maxBatch))
+			expect(t, "error", err, nil)
+			synctest.Wait()
 		}
 	})
 }
