@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -77,7 +78,7 @@ func TestPromise10NestedWaitsNeedNoYield(t *testing.T) {
 				bubble(t, fmt.Sprint(name, " at limit ", limit, ", ", how), func(t *testing.T) {
 					l := atmost.New(limit, atmost.MaxWaiting(2, atmost.Block), atmost.PerKey(limit))
 					var opts []atmost.TaskOption
-					if how[:5] == "one k" {
+					if strings.HasPrefix(how, "one key") {
 						opts = append(opts, atmost.Key("a"))
 					}
 					var g gauge
@@ -88,7 +89,12 @@ func TestPromise10NestedWaitsNeedNoYield(t *testing.T) {
 								g.busy(time.Second)
 								return nil
 							}
-							if how[len(how)-4:] == "text" {
+							if depth == 2 {
+								// The parents all take their slots first. A future that nobody waits
+								// for yet is no subtask, and would rightly take that of a late one.
+								time.Sleep(time.Second)
+							}
+							if strings.HasSuffix(how, "no context") {
 								ctx = bg
 							}
 							defer g.busy(0)
@@ -98,8 +104,7 @@ func TestPromise10NestedWaitsNeedNoYield(t *testing.T) {
 					begin := time.Now()
 					must(t, waits["Each"](bg, l, 4, tree(2), opts...))
 					equal(t, "peak", g.peak.Load(), int64(limit))
-					ideal := 64 * time.Second / time.Duration(limit)
-					inRange(t, "took", time.Since(begin), ideal, ideal*5/4)
+					equal(t, "took", time.Since(begin), (4+64)*time.Second/time.Duration(limit))
 				})
 			}
 		}
