@@ -14,8 +14,7 @@
 //   - [Limiter.Do] and [Limiter.Acquire] to do the work on the calling goroutine.
 //
 // An [Option] configures the limiter, a [Rule] that or one key, and a
-// [TaskOption] one task.
-// They combine freely.
+// [TaskOption] one task. They combine freely.
 //
 // # Promises
 //

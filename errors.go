@@ -22,7 +22,7 @@ var (
 	// ErrTooHeavy ends a task whose [Weight] is above a limit, or whose [Cost] is
 	// above a [Budget].
 	ErrTooHeavy = engine.ErrTooHeavy
-	// ErrDropped ends the oldest waiting task under [DropOldest].
+	// ErrDropped ends the waiting task that makes room under [DropOldest].
 	ErrDropped = engine.ErrDropped
 	// ErrCleared ends the tasks that [Limiter.Clear] removes.
 	ErrCleared = engine.ErrCleared

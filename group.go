@@ -2,6 +2,7 @@ package atmost
 
 import (
 	"context"
+	"slices"
 
 	"github.com/atmost/atmost/internal/engine"
 )
@@ -34,7 +35,7 @@ func (g *Group) Go(fn func(context.Context) error, opts ...TaskOption) {
 // fail the group. It reports whether the task was accepted.
 func (g *Group) TryGo(fn func(context.Context) error, opts ...TaskOption) bool {
 	var sum engine.Options
-	o, err := callGroup.options(&sum, append(opts[:len(opts):len(opts)], NoWait()), fn == nil)
+	o, err := callGroup.options(&sum, append(slices.Clip(opts), NoWait()), fn == nil)
 	return g.group.Submit(&engine.Task{Job: groupJob(fn), Flags: engine.Optional}, o, err) == nil
 }
 

@@ -36,7 +36,7 @@ const (
 	NotHeld        Reason = iota
 	HeldByLimit           // too few slots are free
 	HeldByKey             // its key has all the slots that it may have
-	HeldByRate            // a Rate, or the pace that Adaptive has found
+	HeldByRate            // a Rate or Budget, or the pace that Adaptive has found
 	HeldByPause           // Pause was called
 	HeldByDelay           // Delay, Debounce or the backoff before a retry
 	HeldByThrottle        // a task of its key returned Throttled

@@ -233,11 +233,3 @@ func (m *member) schedule(now time.Time) {
 	}
 	m.alarm.set(now, next)
 }
-
-// earliest takes the zero time for never.
-func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
-}

@@ -1,4 +1,4 @@
-// Package checks keeps the repository's documents true to its code.
+// Package checks keeps the docs and api.txt true to the code, and the module in shape.
 package checks
 
 import (

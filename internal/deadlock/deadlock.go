@@ -1,6 +1,8 @@
 // Package deadlock finds things that wait for each other.
 package deadlock
 
+import "slices"
+
 // A Graph says what waits for what. Its zero value is empty.
 //
 // A node is stuck if the stuck nodes that it needs weigh at least its threshold,
@@ -80,9 +82,9 @@ func (g *Graph[K]) Cycle() []K {
 }
 
 func lastStuck[K comparable](nodes []*node[K]) *node[K] {
-	for i := len(nodes) - 1; i >= 0; i-- {
-		if nodes[i].surplus >= 0 {
-			return nodes[i]
+	for _, n := range slices.Backward(nodes) {
+		if n.surplus >= 0 {
+			return n
 		}
 	}
 	return nil

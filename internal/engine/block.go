@@ -21,7 +21,8 @@ type Waiter struct {
 // inspections decides when a call that blocks reads its stack, to learn whether
 // it is in a task. That costs more than the blocking does, and nearly always the
 // context has said so already. So after many in vain, a call whose context is no
-// task's does it only once it has waited for a moment.
+// task's does it only once it has waited for a moment. All such calls share one
+// channel, but a blocked runner has its own, and is told by briefWaits.
 type inspections struct {
 	inVain atomic.Int32  // in a row
 	due    chan struct{} // closed when the calls that have put it off must do it

@@ -75,7 +75,7 @@ func (cs *claims) spend(r *record, name string, change int) {
 	}
 }
 
-func (cs *claims) setLimits(key string, l *sched.KeyLimits) {
+func (cs *claims) setRules(key string, l *sched.KeyLimits) {
 	if cs.member == nil {
 		return
 	}
@@ -93,7 +93,7 @@ func windowsOf(rates []rule.Rate) (windows []backend.Window) {
 	return windows
 }
 
-// limitsOf undoes setLimits.
+// limitsOf undoes setRules.
 func limitsOf(rules backend.Rules) *sched.KeyLimits {
 	if rules.Key != "" && rules.Slots == 0 {
 		return nil
@@ -129,9 +129,9 @@ func (cs *claims) keyHold(r *record) (rule.Hold, bool) {
 	return h, h.Reason != rule.NotHeld
 }
 
-// withdraw puts the tasks that the store has not granted back in the
-// queue: those of one key, or all if that is nil.
-func (cs *claims) withdraw(st *state, key *string) {
+// recall puts the tasks that the store has not granted back in the queue: those
+// of one key, or all if that is nil.
+func (cs *claims) recall(st *state, key *string) {
 	for r := range cs.byID.Values {
 		if r.place.State() == sched.Admitted && !r.place.Resuming() && (key == nil || r.place.Key() == *key) {
 			cs.fail(st, r, ErrLeaseLost)
@@ -164,7 +164,7 @@ func (cs *claims) fail(st *state, r *record, err error) {
 func (cs *claims) resumeUnclaimed(st *state, r *record, why error) {
 	r.rare.interrupt.fire(fmt.Errorf("%w: %w", ErrLeaseLost, why))
 	cs.release(r)
-	cs.withdraw(st, nil) // they have the slots here
+	cs.recall(st, nil) // they have the slots here
 	st.sched.Requeue(&r.place)
 	r.unclaimed = true
 }
@@ -182,7 +182,7 @@ func (e *Engine) hear() {
 	}
 	for _, rules := range report.Rules {
 		st.now()
-		st.setLimits(rules.Key, limitsOf(rules))
+		st.setRules(rules.Key, limitsOf(rules))
 	}
 	for _, key := range report.Cleared {
 		st.now()
@@ -254,7 +254,7 @@ func (e *Engine) hear() {
 		reordered = append(reordered, p.Key)
 	}
 	for _, key := range reordered {
-		cs.withdraw(st, &key)
+		cs.recall(st, &key)
 	}
 }
 

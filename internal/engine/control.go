@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/atmost/atmost/internal/rule"
 	"github.com/atmost/atmost/internal/sched"
 )
 
@@ -80,11 +79,11 @@ func (e *Engine) SetRules(key string, rules *Rules) {
 	if rules != nil {
 		limits = &sched.KeyLimits{Slots: rules.Slots, Rates: rules.Rates}
 	}
-	st.claims.setLimits(key, limits)
-	st.setLimits(key, limits)
+	st.claims.setRules(key, limits)
+	st.setRules(key, limits)
 }
 
-func (st *state) setLimits(key string, limits *sched.KeyLimits) {
+func (st *state) setRules(key string, limits *sched.KeyLimits) {
 	st.sched.SetLimits(key, limits)
 	unfit := func(r *record) error { return st.unfit(r, r.place.Key()) }
 	if key == "" {
@@ -128,7 +127,7 @@ func (e *Engine) SetPaused(paused bool) {
 	st := e.lock()
 	defer e.unlock()
 	if st.sched.SetPaused(paused); paused {
-		st.claims.withdraw(st, nil)
+		st.claims.recall(st, nil)
 	}
 }
 
@@ -195,61 +194,6 @@ func (e *Engine) awaitIdle(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// look is lock, for one who must not find a cancelled task among the brief waits.
-func (e *Engine) look() *state {
-	st := e.lock()
-	st.brief.prolong(st, rule.Never)
-	st.dispatch()
-	return st
-}
-
-// Stats is atmost.Stats.
-type Stats struct {
-	Limit, Running, Waiting, Delayed, Yielded int
-	Held                                      rule.Reason
-	Outage                                    error
-	Totals                                    Totals
-}
-
-func (e *Engine) Stats() Stats {
-	st := e.look()
-	defer e.unlock()
-	b, c := &st.backlog, st.sched.Counts()
-	held, delayed := st.sched.WhyAll(b.waiting + b.blocked.Len() + b.keyBlocked.Len())
-	return Stats{
-		Limit: c.Limit, Running: c.Running, Waiting: b.waiting + b.exempt, Delayed: min(delayed, b.waiting),
-		Yielded: st.workers.away, Held: held, Outage: st.claims.outage, Totals: st.totals,
-	}
-}
-
-// KeyStats is atmost.KeyStats.
-type KeyStats struct {
-	Key                     string
-	Limit, Running, Waiting int
-	Held                    rule.Reason
-	Until                   time.Time
-}
-
-// Keys returns the keys in no order.
-func (e *Engine) Keys() (keys []KeyStats) {
-	st := e.look()
-	defer e.unlock()
-	blocked := map[string]int{}
-	for r := range st.backlog.unaccepted {
-		blocked[r.place.Key()]++
-	}
-	for k := range st.sched.Keys {
-		s := KeyStats{Key: k.Name, Limit: k.Limit, Running: k.Running, Waiting: k.Waiting - blocked[k.Name], Held: k.Hold.Reason}
-		if k.Hold.Until != 0 {
-			s.Until = st.clock.origin.Add(k.Hold.Until)
-		}
-		if s.Running+s.Waiting > 0 {
-			keys = append(keys, s)
-		}
-	}
-	return keys
 }
 
 // Share returns how many tasks one caller may queue ahead without holding up

@@ -78,9 +78,6 @@ type state struct {
 	spent  queue.List[record] // ended in this round
 }
 
-// Totals is atmost.Totals.
-type Totals struct{ Started, Succeeded, Failed, Dropped, Refused int64 }
-
 // Init readies the zero Engine.
 func (e *Engine) Init(c *Config) {
 	st := &e.state
@@ -115,6 +112,14 @@ func (e *Engine) lock() *state {
 	e.mu.Lock()
 	e.state.catchUp()
 	return &e.state
+}
+
+// look is lock, for one who must not find a cancelled task among the brief waits.
+func (e *Engine) look() *state {
+	st := e.lock()
+	st.brief.prolong(st, rule.Never)
+	st.dispatch()
+	return st
 }
 
 // now returns the time, which is read once in a round of the lock.
@@ -156,8 +161,8 @@ func (st *state) dispatch() {
 		st.queued[i] = nil
 		if r.place.Waiting() {
 			st.brief.add(st, r)
-			if r.accepted && st.events.observers != nil {
-				st.events.add(r, Event{Kind: Held, Held: st.sched.Why(&r.place).Reason}, st.now())
+			if r.accepted {
+				st.emit(r, Held, nil)
 			}
 		}
 	}

@@ -65,15 +65,25 @@ type journal struct {
 	usual               [4]Event    // room for the events of one attempt
 }
 
-func (es *events) add(r *record, ev Event, now rule.Time) {
-	x := r.own()
+// emit is inlined, so that an engine without observers makes no call.
+func (st *state) emit(r *record, kind EventKind, err error) {
+	if st.events.observers != nil {
+		st.events.add(st, r, kind, err)
+	}
+}
+
+func (es *events) add(st *state, r *record, kind EventKind, err error) {
+	if r.rare.name.joined {
+		return
+	}
+	x, now := r.own(), st.now()
 	if x.journal == nil {
 		x.journal = new(journal)
 		x.journal.undelivered = x.journal.usual[:0]
 	}
 	j := x.journal
-	ev.Attempt = j.attempts + 1
-	switch ev.Kind {
+	ev := Event{Kind: kind, Attempt: j.attempts + 1, Err: err}
+	switch kind {
 	case Queued:
 		j.queuedAt, j.held = cmp.Or(r.since, now), rule.NotHeld // its producer may have been blocked
 		if j.id == 0 {
@@ -81,7 +91,7 @@ func (es *events) add(r *record, ev Event, now rule.Time) {
 			j.id = es.lastID
 		}
 	case Held:
-		j.held = ev.Held
+		j.held = st.sched.Why(&r.place).Reason
 	case Started:
 		j.attempts, j.startedAt, ev.Waited = ev.Attempt, now, now-j.queuedAt
 	case Finished:
@@ -105,18 +115,6 @@ func (es *events) drop(g *Group, onDrop func(error), err error) {
 	}
 	es.delivering++
 	es.outbox = append(es.outbox, delivery{onDrop: onDrop, err: err, group: g})
-}
-
-func (st *state) emit(r *record, kind EventKind, err error) {
-	if st.events.observers != nil {
-		r.emit(st, kind, err)
-	}
-}
-
-func (r *record) emit(st *state, kind EventKind, err error) {
-	if !r.rare.name.joined {
-		st.events.add(r, Event{Kind: kind, Err: err}, st.now())
-	}
 }
 
 // A courier makes the callbacks of one outbox. It notes each as made beforehand,

@@ -18,10 +18,18 @@ import (
 func Cancellation(ctx context.Context) error { return because(ctx.Err(), context.Cause(ctx)) }
 
 func because(err, cause error) error {
-	if cause == nil || cause == err { //nolint:errorlint // looking inside must wait
+	if otherThan(err, cause) == nil {
 		return err
 	}
 	return &waitError{err: err, cause: cause}
+}
+
+// otherThan returns cause, or nil if that is just err.
+func otherThan(err, cause error) error {
+	if cause == err { //nolint:errorlint // looking inside must wait
+		return nil
+	}
+	return cause
 }
 
 // A waitError ends a wait, and may say how long that was and what held it.
@@ -135,10 +143,7 @@ func quote(name string) string {
 // explain returns the error for r, which has not started. leader may be nil.
 func (r *record) explain(st *state, leader *record, err, cause error) *waitError {
 	now := st.now()
-	e := &waitError{err: err, outage: st.claims.outage, roughly: r.ahead != nil}
-	if cause != err { //nolint:errorlint // looking inside must wait
-		e.cause = cause
-	}
+	e := &waitError{err: err, cause: otherThan(err, cause), outage: st.claims.outage, roughly: r.ahead != nil}
 	if r.since != 0 {
 		e.waited = now - r.since
 	}
@@ -192,10 +197,7 @@ func (st *state) overallHold(what string) hold {
 // Explain returns the error for a call that has waited for what since began, and
 // whose ctx has ended.
 func (e *Engine) Explain(ctx context.Context, began time.Time, what string) error {
-	err := &waitError{err: ctx.Err(), waited: time.Since(began)}
-	if cause := context.Cause(ctx); cause != err.err { //nolint:errorlint // the same value, not one like it
-		err.cause = cause
-	}
+	err := &waitError{err: ctx.Err(), cause: otherThan(ctx.Err(), context.Cause(ctx)), waited: time.Since(began)}
 	st := e.lock()
 	defer e.unlock()
 	err.hold, err.outage = st.overallHold(what), st.claims.outage

@@ -15,7 +15,7 @@ import (
 //   - A worker whose job succeeds keeps its slot, and takes the next job from a
 //     cursor without the lock.
 //
-// Only follow and the workers may act on these stale counts. Everything else
+// Only extendBatch and the workers may act on these stale counts. Everything else
 // calls catchUp first, so the shortcut cannot be observed.
 
 // A fastPath is the state of that.
@@ -81,8 +81,8 @@ func (r *record) popAhead() Task {
 	return t
 }
 
-// follow adds a plain job to the latest batch.
-func (st *state) follow(t *Task) {
+// extendBatch adds a plain job to the latest batch.
+func (st *state) extendBatch(t *Task) {
 	r := st.fast.last
 	if r.ahead == nil {
 		if r.ahead, st.fast.spare = st.fast.spare, nil; r.ahead == nil {

@@ -71,7 +71,7 @@ func (st *state) judge(r *record, o rule.Outcome) rule.Verdict {
 	v := st.sched.Report(place, &o)
 	if st.claims.member != nil {
 		if st.claims.pause(key, v.Pause); o.Kind == rule.Refused {
-			st.claims.withdraw(st, &key) // they were admitted on what was known before
+			st.claims.recall(st, &key) // they were admitted on what was known before
 		}
 	}
 	if v.GiveUp != nil {

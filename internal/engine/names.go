@@ -98,9 +98,9 @@ func (ns *names) remove(r *record) (next *record) {
 	if ns.leaders.Remove(&n.leading); next == nil {
 		return nil
 	}
-	heir := &next.rare.name
-	heir.joined, heir.joiners, n.joiners = false, n.joiners, queue.List[record]{}
-	ns.leaders.Add(&heir.leading, next)
+	successor := &next.rare.name
+	successor.joined, successor.joiners, n.joiners = false, n.joiners, queue.List[record]{}
+	ns.leaders.Add(&successor.leading, next)
 	return next
 }
 
@@ -162,7 +162,7 @@ func (st *state) join(r, leader *record) error {
 	st.names.joiners++
 	st.names.add(r)
 	st.brief.add(st, r)
-	st.track(r)
+	st.register(r)
 	if leader.place.Started() {
 		r.rare.expiry.Leave()
 	}
@@ -199,7 +199,7 @@ func (st *state) takeOver(leader, r *record) {
 	st.sched.Promote(&r.place, leader.place.Nesting(), math.MinInt) // whoever waits for a joiner now waits for r
 	st.sched.Add(&r.place, r.rare.name.key)
 	r.rare.expiry.Leave()
-	st.track(r) // its MaxWait counts again
+	st.register(r) // its MaxWait counts again
 	st.requeue(r)
 }
 

@@ -27,7 +27,7 @@ func (e *Engine) Submit(t *Task, o *Options, invalid error) error {
 		if t.Group != nil {
 			t.Group.unsettled++
 		}
-		st.follow(t)
+		st.extendBatch(t)
 		e.mu.Unlock()
 		return nil
 	}
@@ -115,7 +115,7 @@ func (st *state) enter(t *Task, o *Options, invalid error, by *runner) (<-chan e
 	}
 	single := o == nil && by == nil && t.Index == 0 // one plain job for a worker
 	if single && room && st.fast.fitsLast(t) {
-		st.follow(t)
+		st.extendBatch(t)
 		return nil, nil
 	}
 	st.catchUp()
@@ -183,14 +183,14 @@ func (st *state) enqueue(r *record, o *Options, room, keyRoom bool) (wake chan e
 	st.names.add(r)
 	if st.claims.member == nil && !r.plain && r.task.Flags&Alternating == 0 && r.task.Index == 0 && st.sched.Pass(&r.place) {
 		r.accepted = true
-		st.track(r)
+		st.register(r)
 		st.emit(r, Queued, nil)
 		st.launch(r)
 		return nil, nil
 	}
 	wake = r.await()
 	st.setExpiry(r, o.MaxWait)
-	st.track(r)
+	st.register(r)
 	if s := r.task.scope(); r.task.Flags&Alternating != 0 && o.Delay == 0 {
 		s.follow(r)
 		st.sched.Enqueue(&r.place)
@@ -226,8 +226,8 @@ func (st *state) setExpiry(r *record, maxWait time.Duration) {
 	}
 }
 
-// track notes a task that may wait, under its Job and its MaxWait.
-func (st *state) track(r *record) {
+// register notes a task that may wait, under its Job and its MaxWait.
+func (st *state) register(r *record) {
 	if r.rare.expiry.Order != 0 {
 		st.expiries.Push(&r.rare.expiry, r)
 	}

@@ -12,7 +12,8 @@ import (
 //
 // Tasks age alike, so their order in a lane never changes, and costs nothing to
 // keep. Lanes are ranked by whole steps since their last turn, so that keys still
-// take turns, however long the backlog of one. Those that have reached a step are ranked again when the next task is chosen.
+// take turns, however long the backlog of one. Those that have reached a step are
+// ranked again when the next task is chosen.
 type aging[T any] struct {
 	step time.Duration           // 0 for none
 	due  queue.Priority[lane[T]] // ready lanes, by when their rank next rises

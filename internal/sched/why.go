@@ -6,7 +6,7 @@ import (
 	"github.com/atmost/atmost/internal/rule"
 )
 
-// This file answers questions.
+// This file reports the scheduler's state.
 
 // Counts are the scheduler's state in numbers.
 type Counts struct {
