@@ -41,9 +41,10 @@ JSON requests
 Lists for --url
   Lines that are JSON objects are data, whatever their members are called.
   Otherwise the template decides. With {name}, the header is the row that has the
-  names, and titles above it are skipped. With only {1} or {-1}, the table has no
-  header. With only {}, each line is a value. With no placeholder, the list is a
-  table with a header if it is named .csv or .tsv or plainly is one.
+  names, and titles above it are skipped. With only {1} or {-1}, a first row that
+  is plainly a header is skipped, and one that may be fails. With only {}, each
+  line is a value. With no placeholder, the list is a table with a header if it
+  is named .csv or .tsv or plainly is one.
   Cells are trimmed unless they are in quotes, and those missing at the end of a
   row are empty. A comment starts with "# ". A row fails if it has too many cells
   or only one, stands right above the header, or looks like a comment too.

@@ -29,6 +29,9 @@ type valueList struct {
 	header row // its Number is 0 if there is none
 	width  int // the cells of most rows
 	skip   int // lines of titles
+
+	unused   row // a header that the template does not use
+	doubtful int // the line of a row that may be one
 }
 
 // shows reports whether text is enough to tell how to read the list.
@@ -64,6 +67,7 @@ func (r *List) detectValues(sample []input.Line) (*valueList, error) {
 	case t.has(placeholder.Named):
 		rows = v.findNamedHeader(sample, rows)
 	case t.has(placeholder.Column):
+		v.judgeFirstRow(rows)
 	case !t.IsConstant() && r.isSheet() && v.width > 1:
 		return nil, errors.New("{} is a whole line, but this is a table; name a column in its place, as in {id}, or name the file .txt")
 	case !t.IsConstant():
@@ -224,7 +228,7 @@ func (v *valueList) entry(line input.Line, in *input.Cursor) (e Entry, ok bool) 
 	case v.table != nil:
 		var r row
 		r, e.Err = v.readRow(line, in)
-		if r.filled() == 0 || r.isRemark() && (len(r.cells) != v.width || v.width == 1) || slices.Equal(r.cells, v.header.cells) {
+		if r.filled() == 0 || r.isRemark() && (len(r.cells) != v.width || v.width == 1) || slices.Equal(r.cells, v.header.cells) || slices.Equal(r.cells, v.unused.cells) {
 			return e, false
 		}
 		e.Line, e.Err = r.Line, cmp.Or(e.Err, v.check(r))
@@ -261,6 +265,8 @@ func (v *valueList) check(r row) error {
 	switch {
 	case r.Number < v.header.Number:
 		return errors.New("the row is above the header; move it below, or if it is a title, put an empty line after it")
+	case r.Number == v.doubtful:
+		return mayBeHeader(r)
 	case r.isRemark():
 		return errors.New("this could be a comment or a row; delete it, or put its first cell in quotes")
 	case len(r.cells) == 1 && v.width > 1:

@@ -67,6 +67,12 @@ var valueCases = []struct{ name, template, file, text, want string }{
 	{"unknown name", "/{ident}", "", "id;name\n1;a\n", "!!there are {id} {name}"},
 	{"name twice", "/{id}", "", "id,id\n1,2\n", "!!two columns"},
 	{"positions", "/{2}/{-1}", "", "a,b,c\nd,e,f\n", "/b/c | /e/f"},
+	{"positions under a header", "/{1}", "", "Customer ID,town\n007,Ely\nCustomer ID,town\nA8,Rye\n", "/007 | /A8"},
+	{"a position under one name", "/{1}", "", "userId\n1\n", "/1"},
+	{"a usual name above words", "/{1}", "", "name,town\nAnn,Ely\n", "!{name} | /Ann"},
+	{"words above numbers", "/{1}", "", "Kunde;Ort\n1;Ulm\n", "!{Kunde} | /1"},
+	{"codes in the first row", "/{1}", "", "A1,Ely\nB2,Rye\n", "/A1 | /B2"},
+	{"values in the first row", "/{1}", "", "7,name\n8,key\n", "/7 | /8"},
 	{"a table by lines", "/{}", "x.csv", "a,b\n1,2\n", "!!name a column"},
 
 	{"members", "/{id}", "", `{"id":12345678901234567890,"url":"x","md5":"y"}` + "\n" + `{"n":{"id":1}, "\u0069d" : "a\"}\u00e9"}` + "\n" + `{"id":true}`,
