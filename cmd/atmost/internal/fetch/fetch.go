@@ -110,6 +110,7 @@ func Work(s Settings, common pipeline.Settings, src *input.Source) (work pipelin
 		Content:     f.content,
 		Variant:     f.naming.variant,
 		Describe:    describe,
+		Label:       label,
 		Do:          f.do,
 		Options:     f.cost,
 		Audit:       (&auditor{f, map[string]bool{}}).audit,
@@ -167,6 +168,13 @@ func (f *fetcher) contentWith(job Job, id, body string) string {
 
 func describe(f record.Fields, it *item) record.Fields {
 	return details(it.Value).Describe(f).String("url", request.Redact(it.Value.URL))
+}
+
+func label(f record.Fields, it *item) (record.Fields, bool) {
+	if d := it.Value.Details; d != nil && d.HasLabel() {
+		return d.Describe(f), true
+	}
+	return f, false
 }
 
 // unanswered holds the fields of an item that got no response.

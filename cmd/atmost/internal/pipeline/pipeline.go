@@ -17,7 +17,6 @@ import (
 
 	"github.com/atmost/atmost"
 	"github.com/atmost/atmost/cmd/atmost/internal/progress"
-	"github.com/atmost/atmost/cmd/atmost/internal/results"
 )
 
 // Exit codes. A signal gives 128 plus its number.
@@ -77,106 +76,6 @@ func Run[T any](s Settings, console *progress.Console, work Work[T]) (int, error
 	stop.wait(done, work.Grace+time.Second)
 	hide()
 	return p.report(console), nil
-}
-
-// feed yields the items that need an attempt, and deals with the others.
-func (p *pipeline[T]) feed(yield func(*entry[T]) bool) {
-	var seen results.Tally
-	defer seen.Close()
-	for item, err := range p.work.Items {
-		if err != nil {
-			p.stop.fail(err)
-			return
-		}
-		if p.stop.stopping() {
-			return
-		}
-		e := &entry[T]{Item: item}
-		todo, err := p.identify(e, &seen)
-		if err != nil {
-			p.stop.abort(err)
-			return
-		}
-		p.counts.Read.Add(1)
-		if !todo {
-			continue
-		}
-		p.recorder.expect(e)
-		switch {
-		case e.replay:
-			p.recorder.finish(e)
-		case e.Err != nil:
-			p.stop.enter() // or a drain could end the run before this is recorded
-			p.giveUp(e, e.Err)
-			p.stop.leave()
-		case !yield(e):
-			return
-		}
-		p.ahead.wait(p.stop.draining)
-	}
-	p.counts.AllRead.Store(true)
-}
-
-// identify gives e its key, and reports whether it is still to be done.
-func (p *pipeline[T]) identify(e *entry[T], seen *results.Tally) (todo bool, err error) {
-	s := &p.settings
-	if e.Repeat {
-		p.counts.Repeats.Add(1)
-		return false, nil
-	}
-	if !s.Unique && !p.work.Identify && s.Results == "" {
-		return true, nil
-	}
-	if e.Err == nil || e.Withheld {
-		e.key = results.KeyOf(p.work.Content(&e.Item))
-	} else {
-		e.key = results.KeyOf("\x00" + e.Text)
-	}
-	before, skip, err := p.number(e, seen)
-	if err != nil {
-		return false, err
-	}
-	if skip {
-		p.counts.Repeats.Add(1)
-		return false, nil
-	}
-	if e.key, e.repeat = e.key.Repeat(before), before; s.Results == "" {
-		return true, nil
-	}
-	todo, succeeded, err := p.recorder.resume(e)
-	if succeeded && p.work.DoneEarlier != nil {
-		p.work.DoneEarlier(&e.Item)
-	}
-	return todo, err
-}
-
-// number returns how many items with e's key have been taken before it, or that Unique skips e.
-func (p *pipeline[T]) number(e *entry[T], seen *results.Tally) (before uint32, skip bool, err error) {
-	unique := p.settings.Unique && e.Text != ""
-	if unique && e.Err == nil && p.work.Variant != nil {
-		if variant := p.work.Variant(&e.Item); variant != "" {
-			if before, err = seen.Add(results.KeyOf("\x00" + string(e.key[:]) + variant)); before > 0 || err != nil {
-				return 0, true, err
-			}
-			unique = false
-		}
-	}
-	before, err = p.count(e.key, seen)
-	return before, unique && before > 0, err
-}
-
-// count returns how many items with the key k have come before. The results file
-// notes the first that it has a record of, which spares a long resume the tally's disk.
-func (p *pipeline[T]) count(k results.Key, seen *results.Tally) (uint32, error) {
-	recorded, asked := p.recorder.has(k)
-	if recorded && !asked {
-		return 0, nil
-	}
-	before, err := seen.Add(k)
-	if recorded {
-		before++
-	}
-	return before, err
 }
 
 // report prints how the run ended, and returns its exit code.

@@ -43,30 +43,35 @@ func newRecorder[T any](s Settings, work Work[T], out *outputs, counts *progress
 	}
 }
 
-// has is [results.File.Has].
-func (r *recorder[T]) has(k results.Key) (has, asked bool) {
-	if r.settings.Results == "" {
-		return false, false
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.out.results.Has(k)
-}
-
-// resume looks e up in the results file, and reports whether it needs a turn.
-func (r *recorder[T]) resume(e *entry[T]) (todo, succeeded bool, err error) {
+// resume looks e up in the results file, and reports whether it needs a turn. It
+// makes a to the record that it finds.
+func (r *recorder[T]) resume(e *entry[T], a results.Amendment) (todo, succeeded bool, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.closed {
 		return false, false, nil
 	}
 	var state results.State
-	switch state, e.position = r.out.results.Find(e.key, e.Line); {
+	var found Finding
+	state, e.position = r.out.results.Find(e.key, e.Line)
+	if state == results.OK && r.work.Audit != nil {
+		found, err = r.work.Audit(&e.Item, Earlier{r.out.results, e.position, e.key})
+	}
+	if a.File = found.MovedTo; err == nil {
+		e.position, err = r.out.results.Amend(e.position, a)
+	}
+	switch {
+	case err != nil:
+		return false, false, err
+	case found.Lost != nil:
+		r.counts.Fail(found.Lost.Error(), e.Line, false)
+		return false, false, r.out.listFailed(e.Text, markWithheld)
 	case state == results.OK && r.work.Replay != nil:
 		e.replay = true
 		return true, true, nil
-	case state == results.OK:
-		return r.audit(e)
+	case state == results.OK && !found.Redo:
+		r.counts.Earlier.Add(1)
+		return false, true, nil
 	case state == results.Unknown && !r.settings.ResendUnknown:
 		r.counts.Fail("outcome unknown from an earlier run", e.Line, true)
 		return false, false, r.out.listFailed(e.Text, markUnknown)
@@ -74,23 +79,16 @@ func (r *recorder[T]) resume(e *entry[T]) (todo, succeeded bool, err error) {
 	return true, false, nil
 }
 
-// audit is resume for an item that has succeeded. It needs the lock.
-func (r *recorder[T]) audit(e *entry[T]) (todo, succeeded bool, err error) {
-	var found Finding
-	if r.work.Audit != nil {
-		found, err = r.work.Audit(&e.Item, Earlier{r.out.results, e.position, e.key})
+// consult calls fn with the results file, unless there is none to be read.
+func (r *recorder[T]) consult(fn func(*results.File)) {
+	if r.settings.Results == "" {
+		return
 	}
-	switch {
-	case err != nil || found.Redo:
-		return found.Redo, false, err
-	case found.Lost != nil:
-		r.counts.Fail(found.Lost.Error(), e.Line, false)
-		return false, false, r.out.listFailed(e.Text, markWithheld)
-	case found.MovedTo != "":
-		err = r.out.results.MoveFile(e.position, found.MovedTo)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.closed {
+		fn(r.out.results)
 	}
-	r.counts.Earlier.Add(1)
-	return false, true, err
 }
 
 // expect gives e its turn, and counts it in the look-ahead until it is emitted.

@@ -55,6 +55,10 @@ type Work[T any] struct {
 	// before, such as another name for its file. It is no part of the item's key.
 	Variant func(*Item[T]) string
 
+	// Label adds the "row" or "id" that Describe would, if any. It returns true if that is
+	// no part of Content, and so is all that tells the item's record from an equal item's.
+	Label func(record.Fields, *Item[T]) (record.Fields, bool)
+
 	// Options appends those of the task that makes an item's next step.
 	Options func([]atmost.TaskOption, *Item[T]) []atmost.TaskOption
 

@@ -14,6 +14,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sort"
 
 	"github.com/atmost/atmost/cmd/atmost/internal/filelock"
 	"github.com/atmost/atmost/cmd/atmost/internal/record"
@@ -36,7 +37,9 @@ type File struct {
 	starts []int64 // likewise, and then the end; nil until Record needs them
 	window window
 	lines  numbering
+	labels labels
 	filed  positions // see MayNameFile
+	met    positions // see Meet
 
 	obsolete positions // that a later record has replaced
 }
@@ -189,19 +192,40 @@ func search(shard []indexed, k Key) int {
 }
 
 // Has reports whether the file had a record of k, and whether Find has been asked for it.
-func (f *File) Has(k Key) (has, asked bool) {
+func (f *File) Has(k Key) (has, taken bool) {
 	_, p := f.lookUp(k)
 	return p != 0, f.lines.found.has(p)
 }
 
+// Meet reports whether the file had a record of k, and if so whether it has met k before.
+func (f *File) Meet(k Key) (has, before bool) {
+	_, p := f.lookUp(k)
+	before = f.met.has(p)
+	f.met.add(p)
+	return p != 0, before
+}
+
+// equals returns the records of the item k and of its repeats.
+func (f *File) equals(k Key) []indexed {
+	shard := f.index[k[0]]
+	clear(k[repeatAt:])
+	shard = shard[search(shard, k):]
+	isOther := func(i int) bool { return !bytes.HasPrefix(shard[i].key[:], k[:repeatAt]) }
+	n := min(len(shard), 2) // most items have no equal
+	if n > 0 && !isOther(n-1) {
+		n = len(shard)
+	}
+	return shard[:sort.Search(n, isOther)]
+}
+
+// HasEqual reports whether the file had a record of k or of one of its repeats.
+func (f *File) HasEqual(k Key) bool { return len(f.equals(k)) > 0 }
+
 // Successes yields where the file had the successes of the item k and of its repeats.
 func (f *File) Successes(k Key) iter.Seq[Position] {
 	return func(yield func(Position) bool) {
-		shard := f.index[k[0]]
-		first := k
-		clear(first[repeatAt:])
-		for i := search(shard, first); i < len(shard) && bytes.HasPrefix(shard[i].key[:], k[:repeatAt]); i++ {
-			if p := shard[i].position; f.states[p-1] == OK && !yield(p) {
+		for _, r := range f.equals(k) {
+			if f.states[r.position-1] == OK && !yield(r.position) {
 				return
 			}
 		}
@@ -211,19 +235,34 @@ func (f *File) Successes(k Key) iter.Seq[Position] {
 // MayNameFile is false if the record at p has no member "file", which spares reading it.
 func (f *File) MayNameFile(p Position) bool { return f.filed.has(p) }
 
-// MoveFile replaces the record at p, which Find returned, with one whose "file" is path.
-func (f *File) MoveFile(p Position, path string) error {
+// An Amendment brings a record up to date. The zero Amendment changes nothing.
+type Amendment struct {
+	File    string // if not "", where its file is now
+	Relabel bool
+	Label   record.Fields // its "row" or "id", or neither
+}
+
+// Amend replaces the record at p, which Find returned, and returns where it is now.
+func (f *File) Amend(p Position, a Amendment) (Position, error) {
+	if a.File == "" && !a.Relabel {
+		return p, nil
+	}
 	text, err := f.Record(p)
 	if err != nil {
-		return err
+		return p, err
 	}
-	_, value, _ := bytes.Cut(record.Fields{}.String("file", path), []byte(":"))
-	f.buf = append(f.buf, withValue(f.lines.apply(p, text), "file", value)...)
+	if text = f.lines.apply(p, text); a.File != "" {
+		text = withValue(text, `"file"`, record.Quote(nil, a.File))
+	}
+	if a.Relabel {
+		text = withLabel(text, a.Label)
+	}
+	f.buf = append(f.buf, text...)
 	f.obsolete.add(p)
 	if f.last++; len(f.buf) >= bufferSize {
-		return f.Flush()
+		err = f.Flush()
 	}
-	return nil
+	return f.last, err
 }
 
 // EndOfList notes that Find has been asked about every item of the list.
@@ -308,7 +347,7 @@ func (f *File) Compact(sorted bool) error {
 	if f.lines.settle(f.obsolete); f.Flush() != nil || f.obsolete == nil && f.lines.changed == nil && !sorted {
 		return f.Close()
 	}
-	f.index, f.states, f.starts = [256][]indexed{}, nil, nil
+	f.index, f.states, f.starts, f.labels = [256][]indexed{}, nil, nil, labels{}
 	defer f.file.Close()
 	out, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err == nil {

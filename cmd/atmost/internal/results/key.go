@@ -23,3 +23,8 @@ func (k Key) Repeat(n uint32) Key {
 	binary.BigEndian.PutUint32(k[repeatAt:], binary.BigEndian.Uint32(k[repeatAt:])+n)
 	return k
 }
+
+// Since returns the n for which k is other.Repeat(n).
+func (k Key) Since(other Key) uint32 {
+	return binary.BigEndian.Uint32(k[repeatAt:]) - binary.BigEndian.Uint32(other[repeatAt:])
+}

@@ -1,11 +1,10 @@
 package results
 
 import (
-	"bytes"
-	"encoding/json"
-	"iter"
 	"slices"
 	"strconv"
+
+	"github.com/atmost/atmost/cmd/atmost/internal/record"
 )
 
 // A numbering keeps the "line" of earlier records true to a list that may have
@@ -57,36 +56,16 @@ func (n *numbering) apply(p Position, text []byte) []byte {
 	if !n.changed.has(p) {
 		return text
 	}
-	return withValue(text, "line", strconv.AppendUint(nil, uint64(n.lines[p-1]), 10))
+	return withValue(text, `"line"`, strconv.AppendUint(nil, uint64(n.lines[p-1]), 10))
 }
 
-// withValue returns a record with another value for one member. All else stays as
-// it is, however another tool has spaced or ordered it.
-func withValue(text []byte, member string, value []byte) []byte {
-	for name, old := range members(text) {
-		if name == member {
-			return slices.Concat(text[:old.start], value, text[old.end:])
+// withValue returns a record with another value for the member of this quoted name.
+// All else stays as it is, however another tool has spaced or ordered it.
+func withValue(text []byte, name string, value []byte) []byte {
+	for m := range record.Members(text) {
+		if string(text[m.Name:m.NameEnd]) == name {
+			return slices.Concat(text[:m.Value], value, text[m.End:])
 		}
 	}
 	return text
-}
-
-type extent struct{ start, end int }
-
-// members yields where the values of a record's own members are, as far as text goes.
-func members(text []byte) iter.Seq2[string, extent] {
-	return func(yield func(string, extent) bool) {
-		start := max(0, bytes.IndexByte(text, '{'))
-		d := json.NewDecoder(bytes.NewReader(text[start:]))
-		_, err := d.Token()
-		for err == nil && d.More() {
-			var value json.RawMessage
-			token, _ := d.Token() // Decode repeats the error
-			name, _ := token.(string)
-			err = d.Decode(&value)
-			if end := start + int(d.InputOffset()); err == nil && !yield(name, extent{end - len(value), end}) {
-				return
-			}
-		}
-	}
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"io"
 	"slices"
+
+	"github.com/atmost/atmost/cmd/atmost/internal/record"
 )
 
 const (
@@ -39,8 +41,8 @@ func (l line) withoutBody() []byte {
 		return l.text
 	}
 	end := 0
-	for _, value := range members(l.text) {
-		end = value.end
+	for m := range record.Members(l.text) {
+		end = m.End
 	}
 	return append(l.text[:end:end], '}')
 }

@@ -51,6 +51,11 @@ func (d *Details) Content() (id, body string) {
 	return d.ID, d.Body
 }
 
+// HasLabel reports whether Describe may differ for two requests with the same Content.
+func (d *Details) HasLabel() bool {
+	return d.source == fromTable || d.source == fromLabeled || d.source == fromJSON && d.ID == ""
+}
+
 // A Header is one header of a request.
 type Header struct{ Name, Value string }
 

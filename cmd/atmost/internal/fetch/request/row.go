@@ -193,37 +193,12 @@ func withoutPassword(text string) string {
 	return text
 }
 
-// members yields the names and values of a valid object, both as JSON. Decoding it
-// would cost several times as much, and round its numbers.
+// members yields the names and values of a valid object, both as JSON.
 func members(object string) iter.Seq2[string, string] {
 	return func(yield func(name, value string) bool) {
-		depth, start, name := 0, 0, ""
-		for i := 0; i < len(object); i++ {
-			switch c := object[i]; c {
-			case '"':
-				for i++; object[i] != '"'; i++ {
-					if object[i] == '\\' {
-						i++
-					}
-				}
-			case '{', '[':
-				if depth++; depth == 1 {
-					start = i + 1
-				}
-			case ':':
-				if depth == 1 {
-					name, start = strings.TrimSpace(object[start:i]), i+1
-				}
-			case ',', '}', ']':
-				if depth == 1 && name != "" {
-					if !yield(name, strings.TrimSpace(object[start:i])) {
-						return
-					}
-					start = i + 1
-				}
-				if c != ',' {
-					depth--
-				}
+		for m := range record.Members(object) {
+			if !yield(object[m.Name:m.NameEnd], object[m.Value:m.End]) {
+				return
 			}
 		}
 	}
