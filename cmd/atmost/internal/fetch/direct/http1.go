@@ -51,13 +51,18 @@ func (h *http1) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// quiet reports whether nothing is known to have followed the last response.
+// quiet reports whether nothing is known to have followed the last response. It ends the watcher.
 func (h *http1) quiet() bool {
-	if h.r.Buffered() > 0 || !h.secure {
+	if h.watcher == nil && !h.secure {
 		return h.r.Buffered() == 0
 	}
-	_ = h.stream.SetReadDeadline(time.Unix(1, 0)) // so that only TLS's own buffer is read
-	_, err := h.r.Peek(1)
+	_ = h.stream.SetReadDeadline(time.Unix(1, 0)) // so that only buffers are read, of which TLS has its own
+	var err error
+	if h.watcher != nil {
+		err, h.watcher = <-h.watcher, nil
+	} else {
+		_, err = h.r.Peek(1)
+	}
 	_ = h.stream.SetReadDeadline(time.Time{})
 	return errors.Is(err, os.ErrDeadlineExceeded)
 }
@@ -132,7 +137,10 @@ var errStray = errors.New("the server sent more than its last response")
 // send writes a request, and returns once a byte can be read. A server may refuse a
 // long header before it has all of it, so a failure to write is not the end.
 func (h *http1) send(request []byte) (unwritten, err error) {
-	if h.used && h.watcher == nil && h.raw != nil {
+	if h.watcher != nil && !h.quiet() {
+		return nil, errStray
+	}
+	if h.used && h.raw != nil {
 		// What the server has sent since its last response must not pass for the next. The
 		// look costs nothing, as it replaces the read that would find no response yet.
 		sent := false
@@ -150,10 +158,6 @@ func (h *http1) send(request []byte) (unwritten, err error) {
 	} else {
 		_, unwritten = h.stream.Write(request)
 	}
-	if h.watcher != nil {
-		err, h.watcher = <-h.watcher, nil
-	} else {
-		_, err = h.r.Peek(1)
-	}
+	_, err = h.r.Peek(1)
 	return unwritten, err
 }

@@ -186,9 +186,7 @@ func (o *origin) pick(fresh bool) *conn {
 		case c.http1 != nil && fresh && c.http1.used:
 			continue
 		case c.http1 != nil:
-			if o.offered = slices.Delete(o.offered, i, i+1); c.http1.watcher != nil {
-				_ = c.http1.stream.SetReadDeadline(time.Time{})
-			}
+			o.offered = slices.Delete(o.offered, i, i+1)
 		case !c.hasStream(): // it is full, closing or closed
 			if c.users == 0 {
 				o.drop(c)
