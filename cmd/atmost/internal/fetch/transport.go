@@ -6,6 +6,8 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
+	"io"
+	"log"
 	"net"
 	"net/http"
 	"os"
@@ -55,6 +57,9 @@ func newTransport(s Settings, common pipeline.Settings) (*transport, error) {
 	model, err := configure(s, common.Jobs, overall)
 	if err != nil {
 		return nil, err
+	}
+	if !strings.Contains(os.Getenv("GODEBUG"), "http2debug") {
+		log.SetOutput(io.Discard) // net/http notes a server's oddities there, over the progress line
 	}
 	t := &transport{backlog: make(backlog, storingAtOnce)}
 	// A dial outlives the request that began it, so it needs limits of its own.

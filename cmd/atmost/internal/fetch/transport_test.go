@@ -1,9 +1,12 @@
 package fetch
 
 import (
+	"io"
+	"log"
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -55,5 +58,32 @@ func TestAReplacedTransportKeepsNoConnection(t *testing.T) {
 	case <-closed:
 	case <-time.After(10 * time.Second):
 		t.Error("a connection is still open")
+	}
+}
+
+func TestStrayBytesAreNotLogged(t *testing.T) {
+	var logged strings.Builder
+	log.SetOutput(&logged)
+	transport, err := newTransport(Settings{}, pipeline.Settings{Jobs: 1})
+	if err != nil {
+		t.Fatal(err)
+	}
+	closed := make(chan struct{})
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		defer close(closed)
+		conn, _, _ := w.(http.Hijacker).Hijack()
+		defer conn.Close()
+		_, _ = io.WriteString(conn, "HTTP/1.1 204 No Content\r\n\r\nstray")
+		_, _ = io.Copy(io.Discard, conn)
+	}))
+	defer server.Close()
+	req, _ := http.NewRequest(http.MethodOptions, server.URL, nil)
+	resp, err := transport.RoundTrip(req)
+	if err != nil {
+		t.Fatal(err)
+	}
+	resp.Body.Close()
+	if <-closed; logged.Len() > 0 {
+		t.Errorf("logged %q", &logged)
 	}
 }
