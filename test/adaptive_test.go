@@ -89,13 +89,6 @@ func bucket(rate, size float64) func(int, int) bool {
 
 func always(int, int) bool { return true }
 
-func inRange[N int | time.Duration](t *testing.T, what string, got, low, high N) {
-	t.Helper()
-	if got < low || got > high {
-		t.Errorf("%s = %v, want %v to %v", what, got, low, high)
-	}
-}
-
 // limitOf returns the working limit of key.
 func limitOf(t *testing.T, l *atmost.Limiter, key string) int {
 	t.Helper()

@@ -39,6 +39,13 @@ func same[T comparable](t *testing.T, what string, got []T, want ...T) {
 	}
 }
 
+func inRange[N int | time.Duration](t *testing.T, what string, got, low, high N) {
+	t.Helper()
+	if got < low || got > high {
+		t.Errorf("%s = %v, want %v to %v", what, got, low, high)
+	}
+}
+
 func is(t *testing.T, got, want error) {
 	t.Helper()
 	if !errors.Is(got, want) {

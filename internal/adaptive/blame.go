@@ -206,13 +206,13 @@ func (r *Rule) blame(now rule.Time, a *rule.Attempt, o *rule.Outcome, v *rule.Ve
 	if r.givesUp(now, a, o, v) {
 		return
 	}
-	paused, deadline := c.pausedUntil, rule.After(e.since, r.patience())
+	paused, deadline := c.pausedUntil, rule.After(e.since, r.tolerance())
 	if a.Load.Tasks <= fewTasks && h.Count > 3 && (o.Wait == 0 || h.Count > 10) { // it may be at fault after all
 		v.Delay = max(min((now-h.Since)*2/3, sparsest, deadline-now), o.Wait)
 	}
 	c.refused(now, flightOf(a), loadOf(a), v.Pause, o.Kind == rule.Faulted)
 	if now >= deadline && a.Load.Running == 0 && h.Count > 1 {
-		v.Free, v.Spent = r.patience() == r.config.GiveUpAfter, h.Count-1
+		v.Free, v.Spent = r.tolerance() == r.config.GiveUpAfter, h.Count-1
 	} else if now < deadline && v.Pause == 0 {
 		c.pausedUntil = max(paused, min(c.pausedUntil, deadline)) // for a last try on time
 	}

@@ -73,6 +73,9 @@ type epoch struct {
 	overtaken bool  // a later one has succeeded
 }
 
+// length is for an epoch that has ended.
+func (e *epoch) length() time.Duration { return e.refusedAt - e.began }
+
 type mark struct {
 	at   rule.Time
 	sent float64
@@ -167,7 +170,7 @@ func (c *controller) started(now rule.Time, weight int, l load) {
 		c.full = c.limit() + 1
 	}
 	if first || idle > time.Second/2 {
-		c.step, c.good = mark{now, e.sent}, 0
+		c.newStep(now)
 	}
 	// The first after a pause goes alone, for as long as a refusal takes, unless it is
 	// clear that the downstream is up and that the task is not the trouble.
@@ -222,6 +225,9 @@ func (c *controller) succeeded(now rule.Time, f flight, l load) {
 		c.quicken(now)
 	}
 }
+
+// newStep begins the count for the present settings afresh.
+func (c *controller) newStep(now rule.Time) { c.step, c.good = mark{now, c.epoch.sent}, 0 }
 
 // held counts f in favor of the present settings.
 func (c *controller) held(f flight) {

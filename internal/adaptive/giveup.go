@@ -10,9 +10,9 @@ import (
 // manyAbandoned tasks in a row are no run of bad ones, so new tasks are turned away.
 const manyAbandoned = 200
 
-// patience returns for how long refusals are waited out. If the downstream has never
+// tolerance returns for how long refusals are waited out. If the downstream has never
 // answered, then the fewer tasks have had them, the likelier it is that those are at fault.
-func (r *Rule) patience() time.Duration {
+func (r *Rule) tolerance() time.Duration {
 	if r.evidence.newest > 0 {
 		return r.config.GiveUpAfter
 	}
@@ -23,7 +23,7 @@ func (r *Rule) patience() time.Duration {
 // givesUp has the key's waiting tasks ended if they have nothing to hope for.
 func (r *Rule) givesUp(now rule.Time, a *rule.Attempt, o *rule.Outcome, v *rule.Verdict) bool {
 	e, c := &r.evidence, r.config
-	// Patience begins anew after a long named wait, but not for ever.
+	// The count begins anew after a long named wait, but not for ever.
 	if o.Wait > longestPause && o.Wait <= c.LongestWait && now-e.since < min(2*c.GiveUpAfter, c.LongestWait-c.GiveUpAfter) {
 		e.promised = max(e.promised, now+o.Wait)
 	}

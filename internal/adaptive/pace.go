@@ -47,7 +47,7 @@ func (c *controller) quicken(now rule.Time) {
 	held := (now - c.step.at).Seconds()
 	if c.good < 0.8*c.rate*(held-c.latency.Seconds()) {
 		if c.good >= probeCount { // judge afresh, or a lull would count for ever
-			c.step, c.good = mark{now, c.epoch.sent}, 0
+			c.newStep(now)
 		}
 		return
 	}
@@ -66,7 +66,7 @@ func (c *controller) quicken(now rule.Time) {
 	default:
 		return
 	}
-	c.step, c.good = mark{now, c.epoch.sent}, 0
+	c.newStep(now)
 	c.epoch.steps = [2]mark{c.epoch.steps[1], c.step}
 }
 
@@ -122,7 +122,7 @@ func (c *controller) bracket(e, last *epoch) {
 // through. It met a fixed allowance, which one pause renews.
 func (c *controller) fitAllowance(e, last *epoch) {
 	share := e.sent / c.cost.Seconds()
-	longer := (e.refusedAt - e.began) - (last.refusedAt - last.began)
+	longer := e.length() - last.length()
 	if e.sent <= last.sent && longer.Seconds()*share >= 2 && share < c.tooFast {
 		c.rate, c.tooFast = min(c.rate, share*0.98), share*1.05
 	}
@@ -135,7 +135,7 @@ func (c *controller) passed(e *epoch) float64 {
 	if !e.allowance {
 		pause = min(pause, usualPause)
 	}
-	return e.sent / ((e.refusedAt - e.began).Seconds() + pause)
+	return e.sent / (e.length().Seconds() + pause)
 }
 
 func (c *controller) paceAfter(e *epoch) float64 {

@@ -48,7 +48,7 @@ func (c *controller) refused(now rule.Time, f flight, l load, wait time.Duration
 	if wait == 0 && f.epoch == e.id && e.refusedAt == 0 && c.full > 1 && min(f.level, c.limit()) >= c.full {
 		// It was a try for one more slot, which needs no pause to take back.
 		c.concurrency, c.trusted, c.cost, c.lost = float64(c.full-1), true, seconds(leastCost), 1
-		c.step, c.good = mark{now, e.sent}, 0
+		c.newStep(now)
 		return
 	}
 	c.queueing.restart()
@@ -146,7 +146,7 @@ func (c *controller) learn() {
 		return
 	}
 	c.endBlackout(&e)
-	e.allowance = e.sent > 10 && (e.refusedAt-e.began).Seconds() > longSeconds && e.pace < 0.75*last.pace && math.Abs(e.sent-last.sent) <= 1+e.sent/50
+	e.allowance = e.sent > 10 && e.length().Seconds() > longSeconds && e.pace < 0.75*last.pace && math.Abs(e.sent-last.sent) <= 1+e.sent/50
 	c.refusals.before, c.last = c.settings, e
 	c.lost, c.cost = e.lost, max(c.pausedUntil-e.refusedAt, seconds(leastCost))
 	if c.burst == 0 || e.sent < c.burst {
@@ -179,12 +179,12 @@ func (c *controller) wasOutage() bool {
 		return false
 	}
 	if c.settings, c.last = before, (epoch{}); !innocent {
-		c.rate = resumeShare * min(e.sent/(e.refusedAt-e.began).Seconds(), e.pace)
+		c.rate = resumeShare * min(e.sent/e.length().Seconds(), e.pace)
 		c.tooFast, c.full, c.burst, c.cost, c.lost = c.rate*resumeRoom, 0, 0, seconds(leastCost), 1
 	}
 	return true
 }
 
 func (e *epoch) isLong(concurrency float64) bool {
-	return e.sent > longRounds*concurrency && (e.refusedAt-e.began).Seconds() > longSeconds
+	return e.sent > longRounds*concurrency && e.length().Seconds() > longSeconds
 }
