@@ -110,7 +110,7 @@ func authorize(req *http.Request) {
 
 // watch returns the watchdog of job's next request.
 func (f *fetcher) watch(task context.Context, job Job) *watchdog {
-	if isSafe(f.method(details(job))) {
+	if f.isSafeItem(job) {
 		return f.watchdogs.get(task, f.settings.Stall, f.settings.Stall)
 	}
 	return f.watchdogs.get(task, f.settings.FirstByte, f.settings.Stall)

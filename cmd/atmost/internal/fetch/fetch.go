@@ -142,6 +142,12 @@ func (f *fetcher) methodOf(job Job) string {
 	return f.method(details(job))
 }
 
+// isSafe reports whether a request of this method has no effect.
+func isSafe(method string) bool { return method == http.MethodGet || method == http.MethodHead }
+
+// isSafeItem is isSafe for job's own request, whatever redirects have made of it.
+func (f *fetcher) isSafeItem(job Job) bool { return isSafe(f.method(details(job))) }
+
 // content is part of the results format: keys and file names follow from it.
 func (f *fetcher) content(it *item) string {
 	id, body := details(it.Value).Content()

@@ -100,7 +100,7 @@ func (h *host) busy() bool {
 
 // isProbe reports whether job's next request can serve as a probe.
 func (f *fetcher) isProbe(job Job) bool {
-	return isSafe(f.method(details(job))) && !details(job).HasBody
+	return f.isSafeItem(job) && !details(job).HasBody
 }
 
 func (f *fetcher) doneEarlier(it *item) {

@@ -106,13 +106,10 @@ func (x *exchange) renew(resp *http.Response) string {
 	case http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound, http.StatusGone:
 		h := job.hop
 		expired := h != nil && resp.StatusCode != http.StatusNotFound && x.req.URL.RawQuery != "" && time.Since(h.at) > staleAfter
-		if (expired || h != nil && x.part != nil) && job.renewals < maxRenewals && isSafe(x.method(details(*job))) {
+		if (expired || h != nil && x.part != nil) && job.renewals < maxRenewals && x.isSafeItem(*job) {
 			job.hop, job.renewals = nil, job.renewals+1
 			return request.Key(job.URL)
 		}
 	}
 	return ""
 }
-
-// isSafe reports whether a request of this method has no effect.
-func isSafe(method string) bool { return method == http.MethodGet || method == http.MethodHead }

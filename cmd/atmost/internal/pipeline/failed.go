@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"os"
 	"strings"
-
-	"github.com/atmost/atmost/cmd/atmost/internal/input"
 )
 
 // A failedList collects failed items, as a list that can be fed back in.
@@ -28,8 +26,6 @@ func (l *failedList) begin() error {
 	_ = l.file.Chmod(0o600) // not every file system has modes
 	return l.file.Truncate(0)
 }
-
-const markUnknown, markWithheld = input.MarkUnknown, input.MarkWithheld
 
 func (l *failedList) add(text, mark string) error {
 	if text == "" {

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/atmost/atmost/cmd/atmost/internal/input"
 	"github.com/atmost/atmost/cmd/atmost/internal/progress"
 	"github.com/atmost/atmost/cmd/atmost/internal/results"
 	"github.com/atmost/atmost/cmd/atmost/internal/spool"
@@ -65,7 +66,7 @@ func (r *recorder[T]) resume(e *entry[T], a results.Amendment) (todo, succeeded 
 		return false, false, err
 	case found.Lost != nil:
 		r.counts.Fail(found.Lost.Error(), e.Line, false)
-		return false, false, r.out.listFailed(e.Text, markWithheld)
+		return false, false, r.out.listFailed(e.Text, input.MarkWithheld)
 	case state == results.OK && r.work.Replay != nil:
 		e.replay = true
 		return true, true, nil
@@ -74,7 +75,7 @@ func (r *recorder[T]) resume(e *entry[T], a results.Amendment) (todo, succeeded 
 		return false, true, nil
 	case state == results.Unknown && !r.settings.ResendUnknown:
 		r.counts.Fail("outcome unknown from an earlier run", e.Line, true)
-		return false, false, r.out.listFailed(e.Text, markUnknown)
+		return false, false, r.out.listFailed(e.Text, input.MarkUnknown)
 	}
 	return true, false, nil
 }
@@ -224,9 +225,9 @@ func (r *recorder[T]) emit(e *entry[T]) {
 	if !r.closed && res.state != results.OK {
 		mark := ""
 		if res.state == results.Unknown && !r.settings.ResendUnknown {
-			mark = markUnknown
+			mark = input.MarkUnknown
 		} else if e.Withheld {
-			mark = markWithheld
+			mark = input.MarkWithheld
 		}
 		r.check(r.out.listFailed(e.Text, mark))
 	}

@@ -39,14 +39,14 @@ type Work[T any] struct {
 	Items iter.Seq2[Item[T], error]
 
 	// Content returns what makes an item the same as another, for Unique and for
-	// resuming. It is not called for an item with an Err.
+	// resuming. It is not called for an item with an Err, unless that is Withheld.
 	Content func(*Item[T]) string
 
 	// Describe adds the fields that say which item a record is about.
 	Describe func(record.Fields, *Item[T]) record.Fields
 
-	// Do makes one attempt, or one step of it. ctx ends on a timeout, a lost shared slot, and when
-	// the run must stop at once; the first Ctrl-C does not end it.
+	// Do makes one attempt, or one step of it. ctx ends on a timeout, a lost shared
+	// slot, and when the run must stop at once; the first Ctrl-C does not end it.
 	Do func(ctx context.Context, a *Attempt[T]) Outcome
 
 	// The rest is optional.

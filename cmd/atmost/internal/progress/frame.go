@@ -210,11 +210,4 @@ func holdText(why atmost.Reason, until time.Time) string {
 func outageText(err error) string { return "waiting for the shared limit: " + err.Error() }
 
 // clip returns the first n characters of s.
-func clip(s string, n int) string {
-	for i := range s {
-		if n--; n < 0 {
-			return s[:i]
-		}
-	}
-	return s
-}
+func clip(s string, n int) string { return fmt.Sprintf("%.*s", n, s) }

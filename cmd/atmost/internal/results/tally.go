@@ -1,9 +1,9 @@
 package results
 
 import (
-	"bytes"
 	"encoding/binary"
 	"io"
+	"slices"
 
 	"github.com/atmost/atmost/cmd/atmost/internal/scratch"
 )
@@ -92,8 +92,8 @@ func (t *Tally) grow() error {
 		}
 		clear(out)
 		var used [4]int
-		for r := bytes.NewBuffer(in); r.Len() > 0; {
-			if slot := r.Next(slotSize); countIn(slot) > 0 {
+		for slot := range slices.Chunk(in, slotSize) {
+			if countIn(slot) > 0 {
 				b := int(bucketOf(slot, t.bits) % 4)
 				used[b] += copy(out[b*bucketSize+used[b]:], slot)
 			}

@@ -12,6 +12,8 @@ import (
 	"sync"
 	"unicode/utf8"
 
+	"golang.org/x/net/http/httpguts"
+
 	"github.com/atmost/atmost/cmd/atmost/internal/input"
 )
 
@@ -65,18 +67,14 @@ func (h Header) Check() error {
 	if !IsToken(h.Name) {
 		return errors.New("a header's name is not valid")
 	}
-	if strings.ContainsFunc(h.Value, func(r rune) bool { return r < ' ' && r != '\t' || r == 0x7f }) {
+	if !httpguts.ValidHeaderFieldValue(h.Value) {
 		return fmt.Errorf("the value of header %s holds a control character", h.Name)
 	}
 	return nil
 }
 
 // IsToken reports whether s can be a method or a header's name.
-func IsToken(s string) bool {
-	return s != "" && !strings.ContainsFunc(s, func(r rune) bool {
-		return r <= ' ' || r > '~' || strings.ContainsRune(`"(),/:;<=>?@[\]{}`, r)
-	})
-}
+func IsToken(s string) bool { return httpguts.ValidHeaderFieldName(s) }
 
 type jsonRequest struct {
 	URL, Method string

@@ -32,6 +32,11 @@ func (e Exit) err() error {
 // ErrCannotRun marks a failure that is the program's own, whatever its arguments.
 var ErrCannotRun = errors.New("cannot run")
 
+func cannotRun(name string, err error) error { return fmt.Errorf("%w %q: %w", ErrCannotRun, name, err) }
+
+// cannotStart is for a failure that another job may not meet.
+func cannotStart(name string, err error) error { return fmt.Errorf("cannot start %q: %w", name, err) }
+
 // Find returns the path of the program name. Searching once, not for every
 // job, also means that a missing program is reported once.
 func Find(name string) (string, error) {
@@ -50,7 +55,7 @@ func Find(name string) (string, error) {
 	default:
 		err = errors.New("command not found")
 	}
-	return "", fmt.Errorf("%w %q: %w", ErrCannotRun, name, err)
+	return "", cannotRun(name, err)
 }
 
 // FindInShell is Find for a command of a script, which may be built into the shell.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os/exec"
 	"syscall"
@@ -35,7 +34,7 @@ func (*Runner) Run(ctx context.Context, path string, args []string, stdout, stde
 	defer end(nil)
 	job, err := windows.CreateJobObject(nil, nil)
 	if err != nil {
-		return nil, fmt.Errorf("cannot start %q: %w", args[0], err)
+		return nil, cannotStart(args[0], err)
 	}
 	defer windows.CloseHandle(job) //nolint:errcheck // it is open
 
@@ -46,14 +45,14 @@ func (*Runner) Run(ctx context.Context, path string, args []string, stdout, stde
 		cmd.SysProcAttr.CmdLine = msysCommandLine(args)
 	}
 	if err := cmd.Start(); errors.Is(err, windows.ERROR_BAD_EXE_FORMAT) {
-		return nil, fmt.Errorf("%w %q: %w", ErrCannotRun, args[0], err)
+		return nil, cannotRun(args[0], err)
 	} else if err != nil {
-		return nil, fmt.Errorf("cannot start %q: %w", args[0], err)
+		return nil, cannotStart(args[0], err)
 	}
 	if err := adopt(job, cmd.Process.Pid); err != nil {
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()
-		return nil, fmt.Errorf("cannot start %q: %w", args[0], err)
+		return nil, cannotStart(args[0], err)
 	}
 
 	ended := make(chan struct{})

@@ -5,7 +5,6 @@ package process
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"slices"
 	"syscall"
@@ -110,9 +109,9 @@ func startError(name string, err error) error {
 	case errors.Is(err, unix.E2BIG):
 		return errors.New("the arguments are too long for the system (Linux allows 131,071 bytes in one)")
 	case errors.Is(err, unix.ENOENT):
-		return fmt.Errorf("%w %q: it or the interpreter on its #! line is missing, or that line has a Windows ending", ErrCannotRun, name)
+		return cannotRun(name, errors.New("it or the interpreter on its #! line is missing, or that line has a Windows ending"))
 	case errors.Is(err, unix.ENOEXEC), errors.Is(err, unix.EACCES):
-		return fmt.Errorf("%w %q: %w", ErrCannotRun, name, err)
+		return cannotRun(name, err)
 	}
-	return fmt.Errorf("cannot start %q: %w", name, err)
+	return cannotStart(name, err)
 }
