@@ -14,10 +14,15 @@ func (l *lane[T]) liftProbe() {
 	// Steps of the golden ratio spread the probes evenly.
 	l.probes++
 	best, steps := first, min(l.queue.Len(), probeReach)*int(l.probes*159)/256
+	// The last of them stays last: if a bad task took its place, none could prove that bad.
+	last := first
 	for t := range l.queue.All {
-		fewer := best.refusals() - t.refusals()
-		if t.nesting == first.nesting && (fewer > 0 || fewer == 0 && t.priority >= best.priority) {
-			best = t
+		switch fewer := last.refusals() - t.refusals(); {
+		case t.nesting != first.nesting:
+		case fewer > 0:
+			best, last = t, t
+		case fewer == 0 && t.priority >= last.priority:
+			best, last = last, t
 		}
 		if steps--; steps < 0 && best.refusals() == 0 || steps < -probeReach {
 			break
