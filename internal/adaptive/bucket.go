@@ -30,6 +30,8 @@ const (
 	sampled      = 2 // the last few of a quota are spaced out, to see whether it refills
 	shortestSpan = 150 * time.Millisecond
 	longestSpan  = 450 * time.Millisecond
+
+	jitterSeconds = 0.06
 )
 
 // tooSmall reports whether the quota leaves nothing to sample, and so says only
@@ -63,6 +65,8 @@ func (b *bucket) reported(s sample, starts int64, reset time.Duration) {
 		b.refill, b.gained, b.from = max(b.refill, min(gained, b.gained)), gained, s
 	}
 	if b.refill > 0 {
-		b.next = s.at + seconds(max(float64(starts-s.attempt+1)-float64(s.remaining), -1e6)/b.refill)
+		// A bucket that is kept empty refuses at the least jitter, and some left in it cost no speed.
+		spare := min(float64(b.size)/3, jitterSeconds*b.refill)
+		b.next = s.at + seconds(max(float64(starts-s.attempt+1)+spare-float64(s.remaining), -1e6)/b.refill)
 	}
 }
