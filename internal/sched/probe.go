@@ -17,14 +17,14 @@ func (l *lane[T]) liftProbe() {
 	// The last of them stays last: if a bad task took its place, none could prove that bad.
 	last := first
 	for t := range l.queue.All {
-		switch fewer := last.refusals() - t.refusals(); {
+		switch less := last.suspicion() - t.suspicion(); {
 		case t.nesting != first.nesting:
-		case fewer > 0:
+		case less > 0:
 			best, last = t, t
-		case fewer == 0 && t.priority >= last.priority:
+		case less == 0 && t.priority >= last.priority:
 			best, last = last, t
 		}
-		if steps--; steps < 0 && best.refusals() == 0 || steps < -probeReach {
+		if steps--; steps < 0 && best.suspicion() == 0 || steps < -probeReach {
 			break
 		}
 	}
@@ -33,9 +33,13 @@ func (l *lane[T]) liftProbe() {
 	l.queue.Push(&best.entry, best)
 }
 
-func (t *Task[T]) refusals() int {
-	if t.history == nil {
+// suspicion ranks tasks by their refusals, and then by whether those looked like their own fault.
+func (t *Task[T]) suspicion() int {
+	switch {
+	case t.history == nil:
 		return 0
+	case t.history.Refusals.Presumed:
+		return 2*t.history.Refusals.Count + 1
 	}
-	return t.history.Refusals.Count
+	return 2 * t.history.Refusals.Count
 }

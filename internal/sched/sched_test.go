@@ -2,6 +2,7 @@ package sched
 
 import (
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -103,5 +104,29 @@ func TestALimiterIsPlainAgainOnceARemovedRateIsForgotten(t *testing.T) {
 	r.SetLimits("", &KeyLimits{})
 	if r.SetTime(11); !r.StartsPlain() {
 		t.Error("plain jobs still have to queue")
+	}
+}
+
+func TestWhichTaskIsAProbe(t *testing.T) {
+	presumed, refused := rule.Refusals{Count: 1, Presumed: true}, rule.Refusals{Count: 1}
+	for name, c := range map[string]struct {
+		queue []rule.Refusals
+		want  string
+	}{
+		"one from down the queue":       {make([]rule.Refusals, 10), "5"},
+		"not the last that is untried":  {[]rule.Refusals{{}, {}, {}, refused, refused, refused}, "1"},
+		"unless it is the only one":     {[]rule.Refusals{refused, refused, {}}, "2"},
+		"the one that may well be fine": {[]rule.Refusals{presumed, refused, presumed, presumed, presumed}, "1"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(Limits{Slots: 1, PerKey: 1})
+			var task *Task[job]
+			for i, refusals := range c.queue {
+				task = &r.add(strconv.Itoa(i), "", 0).place
+				task.history = &rule.History{Refusals: refusals}
+			}
+			task.key.laneOf(task).liftProbe()
+			r.starts(t, 1, c.want)
+		})
 	}
 }
