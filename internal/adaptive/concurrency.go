@@ -42,14 +42,17 @@ func (c *controller) narrow(e *epoch) bool {
 	case e.id == 0 && e.inFlight > 0 && (e.proven == 0 || e.sent+e.lost <= 2*float64(c.start)):
 		// The first starts were not spread, so this may be the size of a bucket. If the
 		// refusals took as long as the work, they rather came from a full server.
-		if c.concurrency = float64(e.inFlight); e.proven > 0 {
-			c.full = e.inFlight + 1
+		if c.concurrency = float64(max(e.inFlight, e.proven)); e.proven > 0 {
+			c.full = c.limit() + 1
 		}
 		return true
 	case fits && e.grew && (c.rate == 0 && e.inFlight > 1 || again):
 		// It was refused on reaching a new level. A second slot doubles the pace too.
 	case c.trusted && fits, c.shared && c.refusals.misfits <= 2 && e.inFlight > 0 && (c.full > 0 || c.rate == 0 && e.lost <= 2):
 		// The limit has fallen, or another process has taken more of it.
+	case c.shared && c.rate == 0 && c.concurrency >= 2 && c.refusals.refusalLag > c.latency*6/5:
+		// So slow a refusal came from a full server. A pace would leave it all to the others.
+		e.inFlight = max(e.inFlight, 1)
 	case c.trusted && fitted && e.inFlight > 0:
 		// It may have, and running tasks hide by how much. The next epoch will tell.
 		return true
