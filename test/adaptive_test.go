@@ -522,6 +522,31 @@ func TestAdaptiveDoesNotStallOnRefusalsThatAreNotAboutLoad(t *testing.T) {
 	}
 }
 
+func TestAdaptiveKeepsAHealthyTaskThatLooksBad(t *testing.T) {
+	bubble(t, "for several long waits, while others recover from theirs", func(t *testing.T) {
+		left := map[int]int{10: 1, 20: 5}
+		s := service{latency: 5 * time.Second, wait: 20 * time.Second}
+		s.refuses = func(item, _ int) bool { left[item]--; return left[item] >= 0 }
+		s.finishes(t, atmost.New(8, atmost.Adaptive()), 300)
+	})
+	bubble(t, "in an outage that begins as the job ends, after one bad task", func(t *testing.T) {
+		began, failed := time.Now(), []int{}
+		call := func(_ context.Context, item int) (int, error) {
+			late := item == 102 && time.Since(began) < 20*time.Second
+			if time.Sleep(tenth); late {
+				time.Sleep(tenth) // so the last item starts, but shows nothing about the time after
+			}
+			return item, errorIf(item == 10 || late, atmost.Throttled(errBoom, 0))
+		}
+		for item, r := range atmost.Stream(bg, atmost.New(6, atmost.Adaptive()), slices.Values(upTo(104)), call, atmost.Unordered()) {
+			if r.Err != nil {
+				failed = append(failed, item)
+			}
+		}
+		equal(t, "failures", fmt.Sprint(failed), "[10]")
+	})
+}
+
 func TestAdaptiveGivesUp(t *testing.T) {
 	for _, wait := range []time.Duration{0, time.Second} {
 		bubble(t, fmt.Sprint("on the whole backlog with waits of ", wait), func(t *testing.T) {

@@ -105,8 +105,8 @@ func (r *Rule) refused(now rule.Time, a *rule.Attempt, o *rule.Outcome) rule.Ver
 		h.Since, h.Serial = f.Started, r.quota.starts
 	case overtaken:
 		h.Overtaken, h.Serial = h.Overtaken+1, r.quota.starts
-	case h.Count > 1 && e.newestAt < h.Since:
-		h.Presumed = false // nothing has got through since, so it may be an outage
+	case h.Count > 1 && (e.newestAt < h.Since || h.Overtaken == 0 && c.noise.bad < 2):
+		h.Presumed = false // nothing has got through since, or bad tasks are rare, so it may be an outage
 	}
 	h.Count, h.Epoch = h.Count+1, c.epoch.id
 
@@ -126,7 +126,7 @@ func (r *Rule) refused(now rule.Time, a *rule.Attempt, o *rule.Outcome) rule.Ver
 		// Only suspects are left, and one may be healthy. Each gets a turn without a pause.
 		c.excused(flightOf(a))
 		h.Pardoned, v.KeepPlace, v.Probe = e.blamed, false, false
-	case e.blamed != 0:
+	case e.blamed != 0 && !c.noise.expected():
 		r.blame(now, a, o, &v)
 		v.KeepPlace = h.Count <= 2 || c.noise.bad <= 1
 	case struck && !c.noise.doubted, r.quota.wasEarly(f):
@@ -143,7 +143,8 @@ func (r *Rule) refused(now rule.Time, a *rule.Attempt, o *rule.Outcome) rule.Ver
 	if struck {
 		r.strike(h, o, &v)
 	}
-	if o.Wait > longestPause && h.Overtaken > 0 && h.Count > 3 { // such waits are too dear for a wide margin
+	// Such waits are too dear for a wide margin, unless refused tasks are known to recover.
+	if o.Wait > longestPause && h.Overtaken > 0 && h.Count > 3 && (e.recovered == 0 || o.Wait > memory/time.Duration(h.Count)) {
 		v.Free, v.Spent = false, h.Count-1
 	}
 	if o.Wait > r.config.LongestWait && v.Err == nil {
@@ -157,7 +158,9 @@ func (r *Rule) strike(h *rule.Refusals, o *rule.Outcome, v *rule.Verdict) {
 	c, e := &r.control, &r.evidence
 	if h.Strikes++; h.Strikes == 1 {
 		c.noise.bad++
-		if u := e.undo; u != nil && c.noise.plausible() && h.Witness && h.Since >= u.since {
+		// Under overload some refused tasks recover. If none do, any number may be bad.
+		plausible := c.noise.plausible() || h.Since-e.recovered > max(time.Second, 10*c.latency)
+		if u := e.undo; u != nil && plausible && h.Witness && h.Since >= u.since {
 			if u.bad++; 2*u.bad >= u.tasks {
 				r.takeBack()
 			}

@@ -43,7 +43,7 @@ const (
 	faultBelow  = 1.05 // errors are likelier to be noise
 	noiseBelow  = 0.93
 	surprise    = 0.15 // the least that such an epoch counts for, of the 1 that is needed
-	noiseStreak = 89.0
+	noiseStreak = 89.0 // successes for each refusal that make an epoch long
 )
 
 func (n *noise) share() float64 { return n.random + n.bad/max(n.seen, 1) }
@@ -64,6 +64,9 @@ func (n *noise) succeeded(concurrency float64) {
 func (n *noise) plausible() bool { return n.bad < 2+mostBad*n.seen }
 
 func (n *noise) mostlyBad() bool { return n.random < n.share()/4 }
+
+// expected reports whether there is credit for a refusal at random.
+func (n *noise) expected() bool { return n.random > 0 && !n.mostlyBad() && n.credit >= 1 && !n.doubted }
 
 // refill is for when the downstream accepts again.
 func (n *noise) refill() { n.credit, n.doubted = max(n.credit, n.most()), false }
@@ -95,7 +98,7 @@ func (n *noise) excuses(fault, longWait bool) bool {
 // real limit, a pace well below what has been getting through is not refused.
 func (n *noise) explains(e *epoch, shared bool) bool {
 	s := &n.series
-	if e.sent > noiseStreak {
+	if e.sent > noiseStreak*(1+e.excused) {
 		*s = series{}
 	}
 	if s.epochs++; s.epochs == 1 {

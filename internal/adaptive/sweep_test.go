@@ -213,7 +213,7 @@ var troubleRows = []sweepRow{
 		}
 	}),
 	row("Errors above 4 to 30 at once", within(1.5, 0.05), shares{0.75}, concurrency, faulty, func(d draw) { d.limit = math.Round(d.within(4, 30)) }),
-	row("0.5 to 10% errors at random", within(1.5, 0.15), shares{0.75}, open, faulty, func(d draw) { d.flaky = d.within(0.005, 0.1) }),
+	row("0.5 to 10% errors at random", within(1.5, 0.15), shares{0.9}, open, faulty, func(d draw) { d.flaky = d.within(0.005, 0.1) }),
 	row("20 to 100 adjacent bad items", goal{slowdown: 1, plus: 10, refusals: 1}, shares{0.9}, oneOfShapes(open, modest), anyHint, badRun(20, 100)),
 	row("1 to 10% bad items, under a limit", within(1.5, 1), shares{0.9}, modest, anyHint, scattered(rule.Refused, 0)),
 	row(sameWithWait, within(1.5, 1), shares{0.75}, modest, anyHint, scattered(rule.Refused, 1)),
@@ -227,7 +227,10 @@ var troubleRows = []sweepRow{
 	row("A third of 300 hosts hang; 256 slots", goal{slowdown: 20, refusals: 1, end: 240}, shares{0.9}, func(d draw) {
 		d.items, d.hosts, d.hung, d.slots, d.ideal = 1500, 300, 3, 256, 1
 	}),
-	row("Announced, bucket of 0.02 to 3 s", within(1.3, 0.03), shares{0.55}, bucketOf(0.02, 3, 1), announced, anyHint, func(d draw) { d.limit, d.burst = d.limit/2+10, math.Ceil(d.burst/2) }),
+	row("Announced, bucket of 0.02 to 3 s", within(1.3, 0.03), shares{0.7}, bucketOf(0.02, 3, 1), announced, anyHint, func(d draw) { d.limit, d.burst = d.limit/2+10, math.Ceil(d.burst/2) }),
+	row("Announced, bucket of 6 to 12 at 50 to 100/s", within(1.1, 0.005), shares{0.9}, announced, longHint, func(d draw) {
+		d.kind, d.limit, d.burst, d.ideal = tokenBucket, math.Round(d.within(50, 100)), math.Round(d.within(6, 12)), 15
+	}),
 	row("Announced, window with an epoch", within(1.3, 0.03), shares{0.8}, window, announced, longHint, func(d draw) {
 		d.kind, d.epoch, d.period = lazyWindow, true, oneOf(d, 1.0, 1, 2, 5)
 	}),
@@ -235,7 +238,7 @@ var troubleRows = []sweepRow{
 	row("Sliding window of 1 to 10 s", within(1.3, 0.08), shares{0.55}, sliding(slidingWindow), longHint, func(d draw) { d.announce = d.IntN(2) == 0 }),
 	row("20/s, no burst", within(1.6, 1), shares{0.65}, func(d draw) { d.kind, d.limit, d.burst, d.ideal = tokenBucket, 20, 1, 25 }),
 	row("3 processes", within(1.3, 1), shares{0.6}, modest, anyHint, shared),
-	row("3 processes, 6 to 16 at once", within(1.3, 1), shares{0.8}, inServer, aboutTen, shared),
+	row("3 processes, 6 to 16 at once", within(1.3, 1), shares{0.9}, inServer, aboutTen, shared),
 	row(sameWithWait, within(1.3, 1), shares{0}, inServer, aboutTen, longHint, shared),
 	row("Slow errors above 6 to 16 at once", within(1.5, 0.05), shares{0.9}, inServer, aboutTen, faulty),
 	row("10% bad items, 6 to 16 at once", within(1.5, 1), shares{0.6}, inServer, aboutTen, scattered(rule.Refused, 0), tenth),
@@ -250,7 +253,7 @@ var troubleRows = []sweepRow{
 	row("POSTs, errors above 1 to 12 at once", within(1.5, 0.05), shares{0.9}, maybeInServer, fewAtOnce, posts),
 	row("POSTs, errors above a rate", within(1.5, 0.05), shares{0.75}, oneOfShapes(window, roomyBucket, tightBucket), slower, posts),
 	row("3 processes, a rate a minute, slow calls", within(1.3, 0.08), shares{0.5}, shared, anyRate, slowCalls, perMinute, anyHint),
-	row("2 to 20% refused at random, slow calls", within(2, 0.3), shares{0.05}, open, slowCalls, func(d draw) { d.flaky = d.within(0.02, 0.2) }),
+	row("2 to 20% refused at random, slow calls", within(2, 0.3), shares{0.2}, open, slowCalls, func(d draw) { d.flaky = d.within(0.02, 0.2) }),
 	row("One process of a shared limit", within(1.3, 0.05), shares{0.65}, oneOfShapes(modest, tightBucket), anyHint, func(d draw) { d.shared = true }),
 }
 
@@ -338,5 +341,18 @@ func TestSweep(t *testing.T) {
 			}
 			t.Logf("\n| Condition | Goal | Time, median | worst | Refusals, median | worst | Within the goal |\n| --- | --- | --: | --: | --: | --: | --: |\n%s", &table)
 		})
+	}
+}
+
+// Few scenarios went wrong here, but those by far, so this holds the worst of many.
+func TestALongRunOfBadItemsDoesNotWearDownThePace(t *testing.T) {
+	run := sweepRow{shapes: []shape{modestBucket, badRun(100, 200), func(d draw) {
+		d.latency, d.bad.from, d.bad.wait = 0.001, 200+d.IntN(100), 0
+	}}}
+	for seed := range uint64(100) {
+		s := run.scenario(seed, span{0.05, 0.1})
+		if got := s.simulate(); got.slowdown > 2 || got.refusals > 0.1 || got.lost > 0 {
+			t.Errorf("%+v in %+v", got, *s)
+		}
 	}
 }
