@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
@@ -807,5 +808,51 @@ func TestAdaptiveWithTasksThatCannotBeRepeated(t *testing.T) {
 			inRange(t, "time of the healthy ones", time.Duration(last.Load()), 0, c.most)
 			inRange(t, "healthy ones lost", int(lost.Load()), 0, c.lost)
 		})
+	}
+}
+
+// Refusals that come by the item and not by the load must not lower the pace bit by bit.
+func TestAdaptiveKeepsItsSpeedThroughALongJobWithRareFaults(t *testing.T) {
+	const items, limit, latency = 20_000, 32, 20 * time.Millisecond
+	for _, every := range []int{100, 500} {
+		for _, kind := range []string{"refused once", "failing once", "mixed with bad ones", "at random"} {
+			bubble(t, fmt.Sprintf("one in %d, %s", every, kind), func(t *testing.T) {
+				rng := rand.New(rand.NewPCG(1, uint64(every)))
+				l, began := atmost.New(limit, atmost.Adaptive()), time.Now()
+				var healthy []*atmost.Future[int]
+				var lastHealthy atomic.Int64
+				for i := range items {
+					var first error
+					place := (i + every/2) % every
+					bad := kind == "mixed with bad ones" && (place == 5 || place == 6)
+					switch {
+					case kind == "at random" && rng.IntN(every) == 0, place == 0 && (kind == "refused once" || kind == "mixed with bad ones"):
+						first = atmost.Throttled(errBoom, 0)
+					case kind != "at random" && kind != "refused once" && place == 1:
+						first = errBoom
+					}
+					f := atmost.Submit(bg, l, func(context.Context) (int, error) {
+						time.Sleep(latency)
+						if err := first; bad || err != nil {
+							first = nil
+							return 0, cmp.Or(err, errBoom)
+						}
+						lastHealthy.Store(int64(time.Since(began)))
+						return 0, nil
+					}, atmost.Retry(2))
+					if !bad {
+						healthy = append(healthy, f)
+					}
+				}
+				_, err := atmost.All(bg, healthy)
+				must(t, err)
+				ratio := float64(lastHealthy.Load()) / float64(items*latency/limit)
+				if ratio > 2 {
+					t.Errorf("it took %.1f times as long as without faults", ratio)
+				}
+				l.Clear()
+				must(t, l.Wait(bg))
+			})
+		}
 	}
 }

@@ -65,7 +65,7 @@ func (r *Rule) answered(now rule.Time, a *rule.Attempt) {
 // takeBack restores the settings from before the refusals that have proved to be the tasks' own.
 func (r *Rule) takeBack() {
 	c := &r.control
-	c.settings, c.last, c.noise.series = r.evidence.undo.settings, epoch{}, series{}
+	c.settings, c.last = r.evidence.undo.settings, epoch{}
 	c.noise.refill()
 	c.epoch, r.evidence.undo = epoch{id: c.epoch.id + 1, after: c.pausedUntil}, nil
 }

@@ -19,13 +19,15 @@ type noise struct {
 	series    series
 }
 
-// A series is the epochs since the last long one, but for the first, which may
-// have spent a saved-up burst.
+// A series is the epochs since the last long one that was faster than the one
+// before, but for the first, which may have spent a saved-up burst.
 type series struct {
 	epochs, sent, refused float64
 	began                 rule.Time
 	passed                float64 // the best rate that they have had
+	pace                  float64 // at which the latest was refused
 	surprises             float64
+	doubt                 float64 // the further surprises that are needed
 }
 
 const (
@@ -44,18 +46,27 @@ const (
 	noiseBelow  = 0.93
 	surprise    = 0.15 // the least that such an epoch counts for, of the 1 that is needed
 	noiseStreak = 89.0 // successes for each refusal that make an epoch long
+	fallDoubt   = 1.0  // a limit that has fallen also ends a long epoch at a lower pace
 )
+
+// memory returns the successes for which the random share is remembered: enough to see several of it.
+func (n *noise) memory() float64 {
+	if n.measured == 0 {
+		return noiseMemory
+	}
+	return min(max(noiseMemory, noiseCredit/n.measured), 30*noiseMemory)
+}
 
 func (n *noise) share() float64 { return n.random + n.bad/max(n.seen, 1) }
 
 // most returns the credit that successes can earn. A round's refusals may all come
 // before its successes.
-func (n *noise) most() float64 { return min(n.share()*noiseMemory, noiseCredit+n.random*n.round) }
+func (n *noise) most() float64 { return min(n.share()*n.memory(), noiseCredit+n.random*n.round) }
 
 func (n *noise) succeeded(concurrency float64) {
 	n.round = concurrency
 	keep := 1 - 1/noiseMemory
-	n.bad, n.seen, n.random = n.bad*keep, n.seen*keep+1, n.random*keep
+	n.bad, n.seen, n.random = n.bad*keep, n.seen*keep+1, n.random*(1-1/n.memory())
 	n.lapses = max(n.lapses-lapseShare, 0)
 	n.credit = min(n.credit+noiseMargin*n.random+min(noiseMargin*n.bad/n.seen, mostNoise), n.most())
 }
@@ -90,7 +101,7 @@ func (n *noise) excuses(fault, longWait bool) bool {
 		n.random, n.measured, n.blamed = n.random*keptNoise, n.random*keptNoise, n.blamed || fault
 		return false
 	}
-	n.random = min(n.random+1/noiseMemory, n.measured) // or overload would feed it
+	n.random = min(n.random+1/n.memory(), n.measured) // or overload would feed it
 	return true
 }
 
@@ -98,9 +109,12 @@ func (n *noise) excuses(fault, longWait bool) bool {
 // real limit, a pace well below what has been getting through is not refused.
 func (n *noise) explains(e *epoch, shared bool) bool {
 	s := &n.series
-	if e.sent > noiseStreak*(1+e.excused) {
+	if long := e.sent > noiseStreak*(1+e.excused); long && e.pace > s.pace {
 		*s = series{}
+	} else if long {
+		s.doubt = fallDoubt
 	}
+	s.pace = e.pace
 	if s.epochs++; s.epochs == 1 {
 		return false
 	}
@@ -115,7 +129,7 @@ func (n *noise) explains(e *epoch, shared bool) bool {
 	} else if short > 0 {
 		s.surprises += min(surprise+short, 1.0/2)
 	}
-	if s.surprises < 1 || shared && s.surprises < 3 { // the load of others surprises too
+	if s.surprises < 1+s.doubt || shared && s.surprises < 3 { // the load of others surprises too
 		return false
 	}
 	n.random = s.refused / s.sent
