@@ -6,7 +6,7 @@ const probeReach = 2048
 // liftProbe puts first the task that can best show whether the downstream is well:
 // the least refused, and of those one from somewhere down the lane, because bad
 // tasks come in runs. It passes a higher priority only if that has been refused.
-func (l *lane[T]) liftProbe() {
+func (l *lane[T]) liftProbe(after *Task[T]) {
 	first := l.queue.First()
 	if first == nil || first.entry.Depth != first.nesting.rank() {
 		return // one has been lifted already
@@ -15,11 +15,13 @@ func (l *lane[T]) liftProbe() {
 	l.probes++
 	best, steps := first, min(l.queue.Len(), probeReach)*int(l.probes*159)/256
 	// The last of them stays last: if a bad task took its place, none could prove that bad.
-	last := first
+	// But while the downstream seems to be down, it may be the only one that is healthy.
+	last, h := first, &after.history.Refusals
+	seemsDown := h.Witness && h.Strikes == 0 && h.Count > 1
 	for t := range l.queue.All {
 		switch less := last.suspicion() - t.suspicion(); {
 		case t.nesting != first.nesting:
-		case less > 0:
+		case less > 0, less == 0 && t.priority >= last.priority && seemsDown:
 			best, last = t, t
 		case less == 0 && t.priority >= last.priority:
 			best, last = last, t

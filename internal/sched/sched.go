@@ -333,7 +333,7 @@ func (s *Scheduler[T]) Report(t *Task[T], o *rule.Outcome) rule.Verdict {
 		t.placing = samePlace
 	}
 	if v.Probe {
-		k.laneOf(t).liftProbe()
+		k.laneOf(t).liftProbe(t)
 	}
 	if v.Pause > 0 {
 		s.keys.pause(k, s.now, rule.After(s.now, v.Pause))

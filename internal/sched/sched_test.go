@@ -115,6 +115,7 @@ func TestWhichTaskIsAProbe(t *testing.T) {
 	}{
 		"one from down the queue":       {make([]rule.Refusals, 10), "5"},
 		"not the last that is untried":  {[]rule.Refusals{{}, {}, {}, refused, refused, refused}, "1"},
+		"but for an outage":             {[]rule.Refusals{{}, {}, {}, refused, refused, {Count: 2, Witness: true}}, "2"},
 		"unless it is the only one":     {[]rule.Refusals{refused, refused, {}}, "2"},
 		"the one that may well be fine": {[]rule.Refusals{presumed, refused, presumed, presumed, presumed}, "1"},
 	} {
@@ -125,7 +126,7 @@ func TestWhichTaskIsAProbe(t *testing.T) {
 				task = &r.add(strconv.Itoa(i), "", 0).place
 				task.history = &rule.History{Refusals: refusals}
 			}
-			task.key.laneOf(task).liftProbe()
+			task.key.laneOf(task).liftProbe(task)
 			r.starts(t, 1, c.want)
 		})
 	}
