@@ -43,6 +43,7 @@ const (
 	credibleWait = 3100 * time.Millisecond // 3 s and jitter, on one task's word; eight times more for each probe
 	sparsest     = 15 * time.Second        // between the attempts of a task that is one of few
 	fewTasks     = 8
+	manyBad      = 5 // recent tasks, which may be the start of a streak
 )
 
 // answered notes that a got through.
@@ -110,7 +111,9 @@ func (r *Rule) refused(now rule.Time, a *rule.Attempt, o *rule.Outcome) rule.Ver
 	}
 	h.Count, h.Epoch = h.Count+1, c.epoch.id
 
-	inStreak := e.streak.failed(f, again && !o.Final, f.Started == c.epoch.began && (again || f.Level == a.Weight))
+	alone := f.Started == c.epoch.began && (again || f.Level == a.Weight)
+	outrun := overtaken && e.blamed == 0 && o.Wait == 0 && c.noise.bad > manyBad && r.noneRecover(h)
+	inStreak := e.streak.failed(f, again && !o.Final, alone || outrun)
 	v := rule.Verdict{Free: true, KeepPlace: !inStreak, Delay: o.Wait, Probe: again || e.streak.alone && (o.Final || e.streak.passed > 0)}
 	suspect := h.Presumed || h.Overtaken > 1 || h.Overtaken > 0 && e.recovered < h.Since
 	struck := again && suspect && (overtaken || e.blamed == 0)
@@ -153,14 +156,18 @@ func (r *Rule) refused(now rule.Time, a *rule.Attempt, o *rule.Outcome) rule.Ver
 	return v
 }
 
+// noneRecover reports whether no refused task has succeeded since well before h began.
+// Under overload some do, so any number of tasks may then be bad.
+func (r *Rule) noneRecover(h *rule.Refusals) bool {
+	return h.Since-r.evidence.recovered > max(time.Second, 10*r.control.latency)
+}
+
 // strike holds a refusal against its task, which then gives way to all others.
 func (r *Rule) strike(h *rule.Refusals, o *rule.Outcome, v *rule.Verdict) {
 	c, e := &r.control, &r.evidence
 	if h.Strikes++; h.Strikes == 1 {
 		c.noise.bad++
-		// Under overload some refused tasks recover. If none do, any number may be bad.
-		plausible := c.noise.plausible() || h.Since-e.recovered > max(time.Second, 10*c.latency)
-		if u := e.undo; u != nil && plausible && h.Witness && h.Since >= u.since {
+		if u := e.undo; u != nil && (c.noise.plausible() || r.noneRecover(h)) && h.Witness && h.Since >= u.since {
 			if u.bad++; 2*u.bad >= u.tasks {
 				r.takeBack()
 			}
