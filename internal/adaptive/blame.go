@@ -43,6 +43,7 @@ const (
 	credibleWait = 3100 * time.Millisecond // 3 s and jitter, on one task's word; eight times more for each probe
 	sparsest     = 15 * time.Second        // between the attempts of a task that is one of few
 	fewTasks     = 8
+	fewOvertakes = 4
 	manyBad      = 5 // recent tasks, which may be the start of a streak
 )
 
@@ -144,7 +145,7 @@ func (r *Rule) refused(now rule.Time, a *rule.Attempt, o *rule.Outcome) rule.Ver
 		struck = struck && overtaken
 	}
 	if struck {
-		r.strike(h, o, &v)
+		r.strike(now, h, o, &v)
 	}
 	// Such waits are too dear for a wide margin, unless refused tasks are known to recover.
 	if o.Wait > longestPause && h.Overtaken > 0 && h.Count > 3 && (e.recovered == 0 || o.Wait > memory/time.Duration(h.Count)) {
@@ -163,7 +164,7 @@ func (r *Rule) noneRecover(h *rule.Refusals) bool {
 }
 
 // strike holds a refusal against its task, which then gives way to all others.
-func (r *Rule) strike(h *rule.Refusals, o *rule.Outcome, v *rule.Verdict) {
+func (r *Rule) strike(now rule.Time, h *rule.Refusals, o *rule.Outcome, v *rule.Verdict) {
 	c, e := &r.control, &r.evidence
 	if h.Strikes++; h.Strikes == 1 {
 		c.noise.bad++
@@ -179,7 +180,8 @@ func (r *Rule) strike(h *rule.Refusals, o *rule.Outcome, v *rule.Verdict) {
 		margin += 7
 	}
 	v.KeepPlace, v.Delay = false, max(o.Wait, o.Backoff.Full(min(h.Strikes, 4)), min(c.latency, sparsest))
-	if h.Strikes > margin {
+	// Under overload a healthy task is overtaken a few times too, and its other strikes may be an outage.
+	if h.Strikes > margin && (e.recovered < h.Since || h.Overtaken > fewOvertakes || now-e.newestAt >= r.config.GiveUpAfter) {
 		v.Free, v.Spent = false, h.Count-1
 	}
 }

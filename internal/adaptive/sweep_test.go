@@ -356,3 +356,28 @@ func TestALongRunOfBadItemsDoesNotWearDownThePace(t *testing.T) {
 		}
 	}
 }
+
+// In each of these mixes of trouble, an outage begins once only suspect tasks are left.
+func TestAnOutageAtTheEndLosesNoHealthySuspect(t *testing.T) {
+	maybe := func(s ...shape) shape {
+		return func(d draw) {
+			if d.IntN(2) == 0 {
+				oneOf(d, s...)(d)
+			}
+		}
+	}
+	mix := row("a mix", within(9, 9), shares{0}, oneOfShapes(open, modest, modest, tightBucket), anyHint, maybe(inServer), maybe(faulty),
+		maybe(scattered(2, 0), scattered(3, 0, 1, 5, 30), badRun(20, 100)), maybe(outage),
+		maybe(func(d draw) { d.flaky = d.within(0.01, 0.2) }, shared, announced),
+		func(d draw) {
+			d.items, d.ideal = 1200, 1200/d.rate()
+			if d.down.length > 0 {
+				d.down.from = d.ideal * 1.3 * d.Float64()
+			}
+		})
+	for _, seed := range []uint64{378, 2223, 2491, 5490, 5861, 7517} {
+		if got := mix.scenario(seed, span{0, 0.15}).simulate(); got.lost > 0 {
+			t.Errorf("seed %d lost %d healthy items", seed, got.lost)
+		}
+	}
+}
