@@ -84,7 +84,7 @@ func TestSoakRun(t *testing.T) {
 	t.Setenv("REFUSED", t.TempDir())
 	soakCommand(t, *soakItems/2, fault{"fine", true}, []fault{
 		{"loud", true}, {"fail", false}, {"die", false}, {"orphan", true}, {"refused", true},
-	}, "run", "-j", "8", "--throttle-exit", "75", "--retries", "1", "--shell", `case {} in
+	}, "run", "-j", "8", "--throttle-exit", "75", "--no-replay", "--retries", "1", "--shell", `case {} in
 		loud*) head -c 2000000 /dev/zero ;;
 		fail*) exit 3 ;;
 		die*) kill -9 $$ ;;
