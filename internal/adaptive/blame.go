@@ -180,8 +180,12 @@ func (r *Rule) strike(now rule.Time, h *rule.Refusals, o *rule.Outcome, v *rule.
 		margin += 7
 	}
 	v.KeepPlace, v.Delay = false, max(o.Wait, o.Backoff.Full(min(h.Strikes, 4)), min(c.latency, sparsest))
-	// Under overload a healthy task is overtaken a few times too, and its other strikes may be an outage.
-	if h.Strikes > margin && (e.recovered < h.Since || h.Overtaken > fewOvertakes || now-e.newestAt >= r.config.GiveUpAfter) {
+	switch silence := now - e.newestAt; {
+	case h.Strikes <= margin:
+	case e.recovered >= h.Since && h.Overtaken <= fewOvertakes && silence < r.config.GiveUpAfter:
+		// Under overload a healthy task is overtaken a few times too, and its other strikes may be an outage.
+		v.Delay = max(v.Delay, min(silence*2/3, sparsest, r.config.GiveUpAfter-silence))
+	default:
 		v.Free, v.Spent = false, h.Count-1
 	}
 }
