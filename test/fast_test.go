@@ -27,16 +27,21 @@ func hurry(t *testing.T, l *atmost.Limiter) {
 	}
 }
 
+// waitInAFastQueue leaves a task that must not run waiting behind slot.
+func waitInAFastQueue(t *testing.T, l *atmost.Limiter, run entry) (slot atmost.Slot, cancel context.CancelFunc, ended <-chan error) {
+	t.Helper()
+	hurry(t, l)
+	slot = hold(t, l)
+	ctx, cancel := context.WithCancel(bg)
+	return slot, cancel, async(func() error {
+		return run(ctx, l, func(context.Context) error { t.Error("it ran"); return nil })
+	})
+}
+
 func TestInAFastQueueACancelledTaskLeavesWithinAMillisecond(t *testing.T) {
 	eachEntry(t, func(t *testing.T, run entry) {
 		l := atmost.New(1)
-		hurry(t, l)
-		slot := hold(t, l)
-		ctx, cancel := context.WithCancel(bg)
-		ended := async(func() error {
-			return run(ctx, l, func(context.Context) error { t.Error("it ran"); return nil })
-		})
-		synctest.Wait()
+		slot, cancel, ended := waitInAFastQueue(t, l, run)
 		began := time.Now()
 		cancel()
 		is(t, <-ended, context.Canceled)
@@ -51,13 +56,7 @@ func TestInAFastQueueACancelledTaskLeavesWithinAMillisecond(t *testing.T) {
 func TestInAFastQueueACancelledTaskNeverRuns(t *testing.T) {
 	eachEntry(t, func(t *testing.T, run entry) {
 		l := atmost.New(1)
-		hurry(t, l)
-		slot := hold(t, l)
-		ctx, cancel := context.WithCancel(bg)
-		ended := async(func() error {
-			return run(ctx, l, func(context.Context) error { t.Error("it ran"); return nil })
-		})
-		synctest.Wait()
+		slot, cancel, ended := waitInAFastQueue(t, l, run)
 		cancel()
 		slot.Release()
 		is(t, <-ended, context.Canceled)
