@@ -1,6 +1,7 @@
 package adaptive
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -19,6 +20,7 @@ type scenario struct {
 	server
 	trip      float64 // there and back, for every reply
 	items     int
+	ahead     int // the most that are submitted and have not ended; 0 for all
 	ideal     float64
 	excused   float64 // time that is not held against the job
 	hosts     int
@@ -52,6 +54,7 @@ type item struct {
 	next    func(*item)
 	client  *sched.Scheduler[item]
 	host    *downstream
+	key     string
 	index   int
 	healthy bool
 	hangs   bool
@@ -64,6 +67,7 @@ type simResult struct {
 	slowdown float64 // time to the last healthy item, over the ideal
 	refusals float64 // of healthy items, for each item
 	lost     int     // healthy items
+	badTries float64 // for each bad item
 	probes   int
 	last     float64 // when the last healthy item ended
 	end      float64 // and the last of all
@@ -77,7 +81,9 @@ type simulation struct {
 	agenda  queue.Priority[item]
 	clients []*sched.Scheduler[item]
 	all     []item
+	unread  []item
 	left    int
+	healthy int
 }
 
 func (sc scenario) simulate() simResult {
@@ -93,15 +99,20 @@ func (sc scenario) simulate() simResult {
 		hosts[i] = downstream{server: s.server, rng: s.rng, tokens: s.burst, opened: -(1 + s.phase) * s.period}
 	}
 	s.advance(0)
+	s.unread = s.all
 	for i := range s.all {
 		it, host := &s.all[i], s.rng.IntN(s.hosts)
-		it.index, it.client, it.host = i, s.clients[i%s.processes], &hosts[host]
+		it.index, it.client, it.host, it.key = i, s.clients[i%s.processes], &hosts[host], strconv.Itoa(host)
 		it.hangs = s.hung > 0 && host%s.hung == 0
 		it.healthy = !it.hangs && s.rng.Float64() >= s.bad.share && (i < s.bad.from || i >= s.bad.from+s.bad.count)
+		if it.healthy {
+			s.healthy++
+		}
 		it.backoff = rule.Backoff{First: 100 * time.Millisecond, Longest: 30 * time.Second}
 		it.task.Init(it, 1, 0, 0)
-		it.client.Add(&it.task, strconv.Itoa(host))
-		it.client.Enqueue(&it.task)
+	}
+	for range cmp.Or(s.ahead, s.items) {
+		s.submit()
 	}
 	for steps := 0; s.left > 0; {
 		wake := s.dispatch()
@@ -116,9 +127,21 @@ func (sc scenario) simulate() simResult {
 			panic(fmt.Sprintf("the job never ends, at %.1f s: %+v", s.now, s.scenario))
 		}
 	}
+	if s.hung == 0 && s.healthy > 0 {
+		s.ideal *= float64(s.healthy) / float64(s.items)
+	}
 	s.slowdown, s.probes = (s.last-s.excused)/s.ideal, hosts[0].probes
-	s.refusals /= float64(s.items)
+	s.refusals, s.badTries = s.refusals/float64(s.items), s.badTries/float64(max(s.items-s.healthy, 1))
 	return s.simResult
+}
+
+func (s *simulation) submit() {
+	if len(s.unread) > 0 {
+		it := &s.unread[0]
+		s.unread = s.unread[1:]
+		it.client.Add(&it.task, it.key)
+		it.client.Enqueue(&it.task)
+	}
 }
 
 func (s *simulation) advance(now float64) {
@@ -201,6 +224,8 @@ func (s *simulation) finish(it *item) {
 	v := c.Report(&it.task, &rule.Outcome{Kind: r.kind, Wait: seconds(r.wait), Backoff: it.backoff, Final: final})
 	if r.kind != rule.Answered && it.healthy {
 		s.refusals++
+	} else if !it.healthy {
+		s.badTries++
 	}
 	for _, other := range s.clients {
 		if v.Pause > 0 && other != c {
@@ -228,6 +253,7 @@ func (s *simulation) finish(it *item) {
 func (s *simulation) settle(it *item, ok bool) {
 	it.client.Forget(&it.task)
 	s.left--
+	s.submit()
 	if s.end = s.now; it.healthy {
 		if s.last = s.now; !ok {
 			s.lost++

@@ -102,6 +102,11 @@ func posts(d draw) {
 	d.ideal = float64(d.items) / d.rate()
 }
 
+func rare(d draw) { d.flaky = d.within(0.0005, 0.02) }
+
+// long jobs are read as they go, as by the commands.
+func long(d draw) { d.items, d.ahead, d.ideal = 12_000, 1000, 12_000/d.rate() }
+
 func slowCalls(d draw) { d.latency = d.within(2, 20); d.ideal = 20 * d.latency }
 
 func perMinute(d draw) {
@@ -254,6 +259,9 @@ var troubleRows = []sweepRow{
 	row("POSTs, errors above a rate", within(1.5, 0.05), shares{0.75}, oneOfShapes(window, roomyBucket, tightBucket), slower, posts),
 	row("3 processes, a rate a minute, slow calls", within(1.3, 0.08), shares{0.5}, shared, anyRate, slowCalls, perMinute, anyHint),
 	row("2 to 20% refused at random, slow calls", within(2, 0.3), shares{0.2}, open, slowCalls, func(d draw) { d.flaky = d.within(0.02, 0.2) }),
+	row("A long job, 0.05 to 2% refused at random", within(1.5, 0.05), shares{0}, open, maybe(faulty), rare, long),
+	row("The same long job under a limit", within(1.5, 0.05), shares{0}, modest, briefHints, maybe(faulty), rare, long),
+	row("A long job, 1 to 10% bad, read 1,000 ahead", within(1.7, 0.05), shares{0}, oneOfShapes(open, modest), anyHint, oneOfShapes(scattered(rule.Refused, 0, 1), scattered(rule.Faulted, 0)), long),
 	row("One process of a shared limit", within(1.3, 0.05), shares{0.65}, oneOfShapes(modest, tightBucket), anyHint, func(d draw) { d.shared = true }),
 }
 
@@ -357,24 +365,28 @@ func TestALongRunOfBadItemsDoesNotWearDownThePace(t *testing.T) {
 	}
 }
 
-// In each of these mixes of trouble, an outage begins once only suspect tasks are left.
-func TestAnOutageAtTheEndLosesNoHealthySuspect(t *testing.T) {
-	maybe := func(s ...shape) shape {
-		return func(d draw) {
-			if d.IntN(2) == 0 {
-				oneOf(d, s...)(d)
-			}
+func maybe(of ...shape) shape {
+	return func(d draw) {
+		if d.IntN(2) == 0 {
+			oneOf(d, of...)(d)
 		}
 	}
-	mix := row("a mix", within(9, 9), shares{0}, oneOfShapes(open, modest, modest, tightBucket), anyHint, maybe(inServer), maybe(faulty),
-		maybe(scattered(2, 0), scattered(3, 0, 1, 5, 30), badRun(20, 100)), maybe(outage),
-		maybe(func(d draw) { d.flaky = d.within(0.01, 0.2) }, shared, announced),
-		func(d draw) {
-			d.items, d.ideal = 1200, 1200/d.rate()
-			if d.down.length > 0 {
-				d.down.from = d.ideal * 1.3 * d.Float64()
-			}
-		})
+}
+
+// mix has several kinds of trouble at once, and its outage may come as the job ends.
+var mix = sweepRow{shapes: []shape{
+	oneOfShapes(open, modest, modest, tightBucket), anyHint, maybe(inServer), maybe(faulty),
+	maybe(scattered(rule.Faulted, 0), scattered(rule.Refused, 0, 1, 5, 30), badRun(20, 100)), maybe(outage),
+	maybe(func(d draw) { d.flaky = d.within(0.01, 0.2) }, shared, announced),
+	func(d draw) {
+		if d.items, d.ideal = 1200, 1200/d.rate(); d.down.length > 0 {
+			d.down.from = d.ideal * 1.3 * d.Float64()
+		}
+	},
+}}
+
+// In each of these, the outage begins once only suspect tasks are left.
+func TestAnOutageAtTheEndLosesNoHealthySuspect(t *testing.T) {
 	for _, seed := range []uint64{378, 2223, 2491, 5490, 5861, 7517} {
 		if got := mix.scenario(seed, span{0, 0.15}).simulate(); got.lost > 0 {
 			t.Errorf("seed %d lost %d healthy items", seed, got.lost)
