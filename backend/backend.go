@@ -115,6 +115,10 @@ type Report struct {
 	Rules   []Rules // after another member's SetKey, ResetKey or SetRules
 	Limit   int     // after any member's SetLimit; otherwise 0
 	Outage  error   // why the store cannot be reached, or nil if it can
+
+	// Elsewhere is how many slots other members last held, or 0 if the store does not
+	// tell. An adaptive limiter takes up what they leave.
+	Elsewhere int
 }
 
 // A Hold says that a claim's key has no slot, or no room in a window, for it.

@@ -361,4 +361,5 @@ until not changed
 
 if reply then return reply end
 local pollAt = state.sleeper == myField and min(state.alarm, state.sweepAt) or state.sweepAt
+if state.used > me.held then news = string.format('%s\nelsewhere %d', news, state.used - me.held) end
 return encodeUpdate(me, me.wants > 0 and pollAt - now or NONE) .. news

@@ -17,6 +17,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/atmost/atmost"
+	"github.com/atmost/atmost/backend"
 	"github.com/atmost/atmost/internal/redistest"
 	"github.com/atmost/atmost/redislimit"
 )
@@ -598,4 +599,26 @@ func TestRandomMixesWhileAStricterPerKeyLimitComesAndGoes(t *testing.T) {
 			f.awaitEmpty()
 		})
 	}
+}
+
+func TestAMemberHearsWhatOthersHold(t *testing.T) {
+	f := newFleet(t, longLease)
+	other := f.limiter(8)
+	slot := hold(t, other, atmost.Weight(3))
+	woken := make(chan struct{}, 16)
+	m := f.backend().Join(backend.Limits{Limit: 8}, func() { woken <- struct{}{} })
+	var id uint64
+	elsewhere := func() int {
+		id++
+		m.Send(backend.Changes{Claims: []backend.Claim{{ID: id, Weight: 1}}})
+		receive(t, "grant", woken)
+		return m.Receive().Elsewhere
+	}
+	equal(t, "on joining", elsewhere(), 3)
+	equal(t, "in a steady request", elsewhere(), 3)
+	slot.Release()
+	f.await(2, 0)
+	equal(t, "once they have left", elsewhere(), 0)
+	m.Send(backend.Changes{Releases: []uint64{1, 2, 3}})
+	must(t, m.Flush(patient(t)))
 }

@@ -35,10 +35,11 @@ type member struct {
 	rules        ruleTable
 	pauses       pauseTable
 
-	spends  []backend.Spend // that the server may not have yet
-	spent   int64           // how many came before those
-	backlog int
-	dirty   bool // a request is needed, even if no batch has changed
+	spends    []backend.Spend // that the server may not have yet
+	spent     int64           // how many came before those
+	backlog   int
+	elsewhere int  // as of the last reply
+	dirty     bool // a request is needed, even if no batch has changed
 
 	pollAt    time.Time // when the server may have something to grant
 	changedAt time.Time // when the limiter last sent a change
@@ -121,7 +122,7 @@ func (m *member) Receive() backend.Report {
 	defer m.mu.Unlock()
 	m.checkLease(time.Now()) // the process may have been stopped since the grants came
 	r := m.claims.takeReport()
-	r.Limit, r.Rules = m.override.takeReport(), m.rules.takeReport()
+	r.Limit, r.Rules, r.Elsewhere = m.override.takeReport(), m.rules.takeReport(), m.elsewhere
 	if m.exchange.retrying() {
 		r.Outage = m.exchange.outage
 	}

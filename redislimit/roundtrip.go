@@ -129,6 +129,7 @@ func (m *member) handleOlder(now time.Time, r *request, err error) {
 
 func (m *member) handleReply(now time.Time, r *request, u update) {
 	m.exchange.succeed(r)
+	m.elsewhere = u.elsewhere
 	m.override.ack(r.override)
 	m.override.merge(u.override)
 	m.dirty = m.rules.merge(r, u) || m.dirty

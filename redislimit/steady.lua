@@ -35,8 +35,8 @@ if #ARGV == 21 and state.format == PLAIN_FORMAT and state.sweepAt > now and stat
         state.used, state.line = state.used - freed + grants, line
         redis.call('HSET', KEY, myField, cmsgpack.pack(me), field, cmsgpack.pack(batch), STATE_FIELD, cmsgpack.pack(state))
       end
-      return string.format('%s %d %d %d %d %s %d -1 0 0',
-        epoch, ends, me.wants > 0 and state.sweepAt - now or -1, state.setLimit or 0, state.setAt, number, granted)
+      return string.format(state.used > me.held and '%s %d %d %d %d %s %d -1 0 0\nelsewhere %d' or '%s %d %d %d %d %s %d -1 0 0',
+        epoch, ends, me.wants > 0 and state.sweepAt - now or -1, state.setLimit or 0, state.setAt, number, granted, state.used - me.held)
     end
   end
 end

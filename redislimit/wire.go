@@ -193,6 +193,7 @@ type update struct {
 	rules     []*ruleCall // only in a reply: those that the member had not heard of
 	until     serverTime  // likewise: the stamp of the last of those, if there are more
 	cleared   []string    // likewise: keys whose pauses were ended early
+	elsewhere int         // likewise: the slots that other members hold
 }
 
 type batchUpdate struct {
@@ -251,6 +252,8 @@ func (u *update) parseExtras(text string) bool {
 			var rules backend.Rules
 			rules, err = parseRules(in.rest)
 			u.rules = append(u.rules, &ruleCall{key: rules.Key, text: in.rest, at: at})
+		case "elsewhere":
+			u.elsewhere = int(in.next())
 		case "cleared":
 			rest, err = url.QueryUnescape(rest)
 			u.cleared = append(u.cleared, rest)
