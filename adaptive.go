@@ -10,8 +10,8 @@ import (
 )
 
 // Adaptive finds the limit of a downstream that does not state it. The limiter's
-// limit and [PerKey] become ceilings. Each [Key] starts at 6 at once, as do the
-// tasks without a key, and gets more for as long as that helps.
+// limit and [PerKey] become ceilings. Each [Key] starts at 6 at once, or at 2 under
+// [Shared], as do the tasks without a key, and gets more for as long as that helps.
 //
 // A task that the downstream refuses returns [Throttled]. Its key is paused and
 // then runs fewer at once or starts them further apart, whichever explains the
@@ -19,8 +19,9 @@ import (
 // so it must be safe to repeat; wrap the error in [Final] if it is not. Any other
 // error of a task that has retries is weighed likewise, so an outage is waited out
 // and errors that rise with load lower it. A task that keeps failing while others
-// succeed does spend its retries, and no longer slows its key. A wait of over three
-// seconds holds only its own task, until others are refused too.
+// succeed no longer slows its key, and does spend its retries. If it is left with no
+// others to succeed, it may be waited for as an outage is; see [GiveUpAfter]. A wait
+// of over three seconds holds only its own task, until others are refused too.
 //
 // A key tries for more from time to time, and so follows a limit that changes.
 // It forgets what it has learned after five idle minutes.
@@ -43,7 +44,7 @@ type AdaptiveOption struct{ apply func(*adaptive.Config) }
 func StartAt(n int) AdaptiveOption {
 	return AdaptiveOption{func(c *adaptive.Config) {
 		mustBeAtLeast(1, n, "StartAt: n")
-		c.Start = n
+		c.Start, c.SharedStart = n, n
 	}}
 }
 
@@ -56,10 +57,15 @@ func StartAt(n int) AdaptiveOption {
 // first four. And if the key has never had an answer, a lone task spends its retries
 // after 12 seconds.
 //
+// If the key has had an answer and fewer than 8 tasks have been refused since, those
+// may all be bad, so each is waited for that long and ends alone. If it is fewer than
+// 200, the tasks that follow them are waited for that long once more.
+//
 // Once 200 tasks in a row have ended so, new ones get the same error for the next
 // 10 seconds. After a wait that is too long they get it until that is over, but for
 // an hour at most. Then they are tried, and a success makes all well again.
-// Refusals end nothing while a task of the key is still running.
+// While a task of the key is running, refusals end only tasks that seem to be bad,
+// and only if the downstream has lately taken that many at once.
 func GiveUpAfter(d time.Duration) AdaptiveOption {
 	return AdaptiveOption{func(c *adaptive.Config) {
 		mustBeAtLeast(1, d, "GiveUpAfter: d")

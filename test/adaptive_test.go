@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -16,6 +17,8 @@ import (
 
 	"github.com/atmost/atmost"
 )
+
+var closedLoops = flag.Int("loops", 60, "scenarios for TestAdaptiveLosesNothingInAClosedLoop")
 
 // A service is a downstream in simulated time.
 type service struct {
@@ -523,7 +526,29 @@ func TestAdaptiveDoesNotStallOnRefusalsThatAreNotAboutLoad(t *testing.T) {
 	}
 }
 
+func TestAdaptiveTriesEachTaskBeforeItGivesUp(t *testing.T) {
+	for _, wait := range []time.Duration{0, time.Second} {
+		bubble(t, wait.String(), func(t *testing.T) {
+			bad := func(item int) bool { return item >= 500 && item%40 != 0 }
+			s := service{latency: tenth, wait: wait, refuses: func(item, _ int) bool { return bad(item) }}
+			failed := s.failures(atmost.New(16, atmost.Adaptive()), 600, atmost.Unordered())
+			for item := range 600 {
+				equal(t, fmt.Sprint("item ", item, " failed"), failed[item] != nil, bad(item))
+			}
+		})
+	}
+}
+
 func TestAdaptiveKeepsAHealthyTaskThatLooksBad(t *testing.T) {
+	bubble(t, "while slow calls fill the downstream", func(t *testing.T) {
+		for seed := range uint64(20) {
+			random := rand.New(rand.NewPCG(seed, 0))
+			s := service{refuses: above(2), slows: func(int) time.Duration {
+				return []time.Duration{tenth, tenth, 5 * time.Minute}[random.IntN(3)]
+			}}
+			s.finishes(t, atmost.New(16, atmost.Adaptive()), 60)
+		}
+	})
 	bubble(t, "for several long waits, while others recover from theirs", func(t *testing.T) {
 		left := map[int]int{10: 1, 20: 5}
 		s := service{latency: 5 * time.Second, wait: 20 * time.Second}
@@ -597,13 +622,73 @@ func TestAdaptiveGivesUp(t *testing.T) {
 		}
 		equal(t, "attempts", s.refused, 5)
 	})
-	bubble(t, "not again on a downstream that is back with a low limit", func(t *testing.T) {
+	for _, answers := range []int{0, 20} {
+		bubble(t, fmt.Sprint("not again on a downstream that is back with a low limit, after ", answers, " answers"), func(t *testing.T) {
+			l := atmost.New(8, atmost.Adaptive())
+			s := service{latency: tenth}
+			s.finishes(t, l, answers)
+			s.refuses = always
+			is(t, s.failures(l, 50)[49], atmost.ErrGaveUp)
+			time.Sleep(10 * time.Second)
+			s.refuses = above(2)
+			s.finishes(t, l, 50)
+		})
+	}
+	bubble(t, "not on a brief outage after many bad tasks", func(t *testing.T) {
 		l := atmost.New(8, atmost.Adaptive())
+		must(t, l.Do(bg, succeed))
 		s := service{latency: tenth, refuses: always}
-		is(t, s.failures(l, 50)[49], atmost.ErrGaveUp)
-		time.Sleep(10 * time.Second)
-		s.refuses = above(2)
-		s.finishes(t, l, 50)
+		equal(t, "failures", len(s.failures(l, 20)), 20)
+		back := time.Now().Add(3 * time.Second)
+		s.refuses = func(int, int) bool { return time.Now().Before(back) }
+		s.finishes(t, l, 500)
+	})
+	bubble(t, "on a downstream that answers and then hangs", func(t *testing.T) {
+		l, began := atmost.New(8, atmost.Adaptive()), time.Now()
+		failed := 0
+		for _, r := range atmost.Stream(hour(t), l, slices.Values(upTo(2000)), func(ctx context.Context, item int) (int, error) {
+			if time.Sleep(time.Duration(item%7) * tenth); item >= 200 {
+				<-ctx.Done()
+			}
+			return item, ctx.Err()
+		}, atmost.Retry(3), atmost.Timeout(time.Minute)) {
+			if r.Err != nil {
+				failed++
+			}
+		}
+		equal(t, "failures", failed, 1800)
+		inRange(t, "time", time.Since(began), 2*time.Minute, 6*time.Minute)
+	})
+	bubble(t, "on a bad task beside one that stays open", func(t *testing.T) {
+		l := atmost.New(8, atmost.Adaptive())
+		slot, err := l.Acquire(bg)
+		must(t, err)
+		defer slot.Release()
+		defer time.AfterFunc(time.Hour, slot.Release).Stop()
+		began, s := time.Now(), service{latency: tenth, refuses: func(item, _ int) bool { return item == 50 || item == 99 }}
+		equal(t, "failures", len(s.failures(l, 100)), 2)
+		inRange(t, "time", time.Since(began), 0, 3*time.Minute)
+	})
+	bubble(t, "on time, though each task has a turn first", func(t *testing.T) {
+		l := atmost.New(8, atmost.Adaptive(atmost.GiveUpAfter(30*time.Second)))
+		must(t, l.Do(bg, succeed))
+		began, s := time.Now(), service{refuses: always}
+		equal(t, "failures", len(s.failures(l, 150)), 150)
+		inRange(t, "time", time.Since(began), 30*time.Second, 31*time.Second)
+		inRange(t, "attempts", s.refused, 150, 180)
+	})
+	bubble(t, "on a suspect, however many retries it has", func(t *testing.T) {
+		l := atmost.New(2, atmost.Adaptive(atmost.GiveUpAfter(30*time.Second)))
+		began, s := time.Now(), service{latency: tenth, refuses: func(item, _ int) bool { return item == 3 }}
+		is(t, s.failures(l, 20, atmost.Retry(1000))[3], atmost.ErrGaveUp)
+		inRange(t, "time", time.Since(began), 5*time.Second, time.Minute)
+	})
+	bubble(t, "without turning away the next task, though a named wait is running", func(t *testing.T) {
+		l := atmost.New(8, atmost.Adaptive())
+		must(t, l.Do(bg, succeed))
+		s := service{latency: tenth, wait: 5 * time.Second, refuses: always}
+		equal(t, "failures", len(s.failures(l, 20)), 20)
+		must(t, l.Do(bg, succeed))
 	})
 	bubble(t, "not again on one refusal after a long wait", func(t *testing.T) {
 		l := atmost.New(1, atmost.Adaptive(atmost.GiveUpAfter(time.Minute)))
@@ -854,5 +939,105 @@ func TestAdaptiveKeepsItsSpeedThroughALongJobWithRareFaults(t *testing.T) {
 				must(t, l.Wait(bg))
 			})
 		}
+	}
+}
+
+func oneOf[T any](random *rand.Rand, of ...T) T { return of[random.IntN(len(of))] }
+
+// inTurn has each of some callers take the next item once its last is done.
+func inTurn(callers, items int, call func(item int)) {
+	var next atomic.Int64
+	var wg sync.WaitGroup
+	for range callers {
+		wg.Go(func() {
+			for item := next.Add(1) - 1; item < int64(items); item = next.Add(1) - 1 {
+				call(int(item))
+			}
+		})
+	}
+	wg.Wait()
+}
+
+// Callers that each wait for their call leave no queue to take a probe from.
+func TestAdaptiveLosesNothingInAClosedLoop(t *testing.T) {
+	const items = 200
+	for seed := range uint64(*closedLoops) {
+		synctest.Test(t, func(t *testing.T) {
+			random := rand.New(rand.NewPCG(seed, 0))
+			callers, latency := oneOf(random, 1, 2, 4, 8, 32), oneOf(random, tenth/10, tenth, time.Second, 5*time.Second)
+			badShare, noise := oneOf(random, 0, 0.02, 0.1), oneOf(random, 0, 0.05)
+			full := oneOf(random, above(64), above(3), bucket(3/latency.Seconds(), 3))
+			outage, outageAt := oneOf(random, 0, 10*time.Second, time.Minute), 2*callers+random.IntN(items-2*callers)
+			bad := make([]bool, items)
+			for item := range bad {
+				bad[item] = random.Float64() < badShare
+			}
+			s := service{wait: oneOf(random, 0, time.Second, 30*time.Second)}
+			var back time.Time
+			s.slows = func(int) time.Duration { return latency * time.Duration(700+random.IntN(600)) / 1000 }
+			s.refuses = func(item, busy int) bool {
+				if item == outageAt && back.IsZero() {
+					back = time.Now().Add(outage)
+				}
+				return time.Now().Before(back) || bad[item] || random.Float64() < noise || full(item, busy)
+			}
+			l, retry := atmost.New(64, atmost.Adaptive()), atmost.Retry(oneOf(random, 0, 2))
+			must(t, l.Do(bg, succeed))
+			inTurn(callers, items, func(item int) {
+				err := l.Do(bg, func(ctx context.Context) error { _, err := s.call(ctx, item); return err }, retry)
+				if err != nil && !bad[item] {
+					t.Errorf("seed %d, item %d: %v", seed, item, err)
+				}
+			})
+		})
+	}
+}
+
+func TestAdaptiveEndsABadTaskSoonAfterOneMishap(t *testing.T) {
+	for name, mishap := range map[string]func(attempt int) error{
+		"a passing fault": func(attempt int) error { return errorIf(attempt == 1, errBoom) },
+		"a denial":        func(int) error { return atmost.MaybeThrottled(errBoom) },
+	} {
+		bubble(t, name, func(t *testing.T) {
+			began, attempts := time.Now(), 0
+			results := atmost.Stream(bg, atmost.New(8, atmost.Adaptive()), slices.Values(upTo(200)), func(_ context.Context, item int) (int, error) {
+				if time.Sleep(tenth); item == 20 {
+					attempts++
+					return 0, mishap(attempts)
+				}
+				return 0, errorIf(item == 100, errBoom)
+			}, atmost.Retry(3))
+			for item, r := range results {
+				if item != 20 {
+					equal(t, fmt.Sprint("item ", item, " failed"), r.Err != nil, item == 100)
+				}
+			}
+			inRange(t, "time", time.Since(began), 0, 10*time.Second)
+		})
+	}
+}
+
+func TestAdaptiveWaitsOutABanBesideABadTask(t *testing.T) {
+	for _, from := range []int{60, 80, 100, 140} {
+		bubble(t, fmt.Sprint("from item ", from), func(t *testing.T) {
+			l := atmost.New(64, atmost.Adaptive())
+			var mu sync.Mutex
+			var until time.Time
+			inTurn(10, 300, func(item int) {
+				err := l.Do(bg, func(context.Context) error {
+					time.Sleep(tenth + time.Duration(item)*time.Microsecond)
+					mu.Lock()
+					defer mu.Unlock()
+					if item == from && until.IsZero() {
+						until = time.Now().Add(45 * time.Second)
+						return atmost.Throttled(errBoom, 0)
+					}
+					return cmp.Or(errorIf(time.Now().Before(until), atmost.MaybeThrottled(errBoom)), errorIf(item == 30, errBoom))
+				}, atmost.Retry(3))
+				if err != nil && item != 30 {
+					t.Errorf("item %d: %v", item, err)
+				}
+			})
+		})
 	}
 }

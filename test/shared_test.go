@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -49,7 +50,7 @@ func (s *store) Receive() backend.Report {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	r := s.report
-	s.report = backend.Report{Outage: r.Outage}
+	s.report = backend.Report{Outage: r.Outage, Elsewhere: r.Elsewhere}
 	return r
 }
 
@@ -76,6 +77,39 @@ func (s *store) keys() (keys []string) {
 		keys = append(keys, c.Key)
 	}
 	return keys
+}
+
+func TestAdaptiveTakesUpWhatOtherProcessesLeave(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var elsewhere atomic.Int64
+		elsewhere.Store(8)
+		s := &store{}
+		s.sent = func() {
+			s.decide(func(r *backend.Report) {
+				for r.Elsewhere = int(elsewhere.Load()); len(s.waiting) > 0; {
+					s.grantFirst(r)
+				}
+			})
+		}
+		down := service{latency: tenth, wait: time.Second, refuses: func(_, busy int) bool { return busy+int(elsewhere.Load()) >= 12 }}
+		time.AfterFunc(5*time.Second, func() { elsewhere.Store(0) })
+		took := down.finishes(t, atmost.New(64, atmost.Shared(s), atmost.Adaptive()), 800)
+		inRange(t, "time", took, 10*time.Second, 13*time.Second) // 21 s with 4 at once throughout
+	})
+}
+
+func TestAdaptiveStartsLowerWhenShared(t *testing.T) {
+	for want, opts := range map[int][]atmost.AdaptiveOption{2: nil, 5: {atmost.StartAt(5)}} {
+		bubble(t, fmt.Sprint(want), func(t *testing.T) {
+			s := &store{}
+			l := atmost.New(64, atmost.Shared(s), atmost.Adaptive(opts...))
+			for range 9 {
+				must(t, l.Go(bg, nothing))
+			}
+			equal(t, "claims", len(s.keys()), want)
+			l.Clear()
+		})
+	}
 }
 
 func TestShared(t *testing.T) {

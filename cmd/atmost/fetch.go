@@ -37,12 +37,13 @@ stopped, in this run or a later one. --out names the files by a column, or by
 {name} (the server's, or the end of the URL), {host} and {path}. No name leaves
 the folder, and one that is in use fails its item and overwrites nothing.
 
-Each host starts at 6 requests at once, or at --per-host or -j if given, and then
-gets as many as it takes without refusing or slowing down. A redirect counts
-against the host that it leads to. An item that fails on a healthy host fails
-alone. A host that refuses or is down is waited for: by default for 2 minutes, or
-for up to an hour if it names the time. Unless --stall is given, a POST may take
-10 minutes to start answering, and --timeout replaces the stall limit.
+Each host starts at 6 requests at once, at 2 if shared, or at --per-host or -j if
+given, and then gets as many as it takes without refusing or slowing down.
+A redirect counts against the host that it leads to. An item that fails on a
+healthy host fails alone. A host that refuses or is down is waited for: by default
+for 2 minutes, or for up to an hour if it names the time. Unless --stall is given,
+a POST may take 10 minutes to start answering, and --timeout replaces the stall
+limit.
 
 The exit code is 0 if every item is ok, 1 if any failed, 2 for bad usage or a
 file that cannot be read or written, and 130 after Ctrl-C.`,

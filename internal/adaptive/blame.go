@@ -17,139 +17,138 @@ type evidence struct {
 	newestAt   rule.Time // when it began
 	recovered  rule.Time // when a task that had been refused last did
 	undo       *undo     // of the refusals since then
+	recoveries float64   // how many lately have
 	unluckiest float64   // the most strikes of a recent task that then succeeded
+	crowd      float64   // the largest Flight.Crowd of a recent success
+	fresh      int64     // the latest first attempt that has been refused
+	freshAt    rule.Time // when one last was
 	streak     streak
 	waryUntil  rule.Time // until when a denial may be a ban
 	sureUntil  rule.Time // and until when it is believed at once
 
-	// Since the last success:
+	// Since the downstream last seemed well:
 	blamed    int64     // the key's latest attempt when the downstream was first blamed, or 0
 	probed    int64     // and when it last was
 	since     rule.Time // when it first was
 	promised  rule.Time // the end of the long wait that it named
+	strikes   int       // of all tasks
+	changed   bool      // a task has been refused in another way than before, as by an outage
+	spared    bool      // tasks have been given up, and the next were granted the whole time again
+	stubborn  bool      // the task that was last blamed on it had sat out a named wait
 	witnesses int       // the tasks that it refused
 	probes    int       // the refusals of attempts that each began after the one before
 }
 
-// An undo takes back what refusals taught, if their tasks prove to be at fault.
-type undo struct {
-	settings
-	since      rule.Time
-	tasks, bad int
-}
-
 const (
-	banMemory    = 10 * time.Second        // for which a denial may be the result of a refusal
-	credibleWait = 3100 * time.Millisecond // 3 s and jitter, on one task's word; eight times more for each probe
-	sparsest     = 15 * time.Second        // between the attempts of a task that is one of few
-	fewTasks     = 8
-	fewOvertakes = 4
-	manyBad      = 5 // recent tasks, which may be the start of a streak
+	credibleWait   = 3100 * time.Millisecond // 3 s and jitter, on one task's word; eight times more for each probe
+	dearWait       = time.Second             // too long to sit out just for evidence
+	sparsest       = 15 * time.Second        // between the attempts of a task that is one of few
+	fewTasks       = 8
+	presumedRounds = 2 // before the next attempt, by when any overload has shown
 )
 
-// answered notes that a got through.
-func (r *Rule) answered(now rule.Time, a *rule.Attempt) {
+// answered notes that a got through, if only to be denied.
+func (r *Rule) answered(now rule.Time, a *rule.Attempt, denied bool) {
 	e, f, h := &r.evidence, &a.History.Flight, &a.History.Refusals
 	e.newest, e.newestAt, r.abandoned = max(e.newest, f.Serial), max(e.newestAt, f.Started), 0
-	if e.since, e.promised = 0, 0; e.blamed != 0 && f.Serial > e.blamed {
+	e.since, e.promised, e.strikes, e.changed, e.spared = 0, 0, 0, false, false
+	if e.blamed != 0 && f.Serial > e.blamed {
+		if e.stubborn && e.probes == 1 && h.Count == 0 && e.undo != nil {
+			// The very next got through, so there is no need to await its third attempt.
+			if r.control.noise.bad++; e.undo.tasks <= 2 {
+				r.takeBack()
+			}
+		}
 		e.blamed, e.witnesses, e.probes = 0, 0, 0
 		r.control.noise.refill()
 	}
+	e.noteCrowd(a)
 	if e.streak.succeeded(f) && e.undo != nil {
 		r.takeBack()
 	}
-	if e.unluckiest = max(e.unluckiest*(1-1/noiseMemory), float64(h.Strikes)); h.Count > 0 {
+	const keep = 1 - 1/noiseMemory
+	if e.unluckiest, e.recoveries = e.unluckiest*keep, e.recoveries*keep; h.Count > 0 && !denied {
+		e.unluckiest, e.recoveries = max(e.unluckiest, float64(h.Strikes)), e.recoveries+1
 		e.recovered, e.undo = now, nil
-		r.control.noise.doubted = r.control.noise.doubted || h.Presumed && h.Epoch == r.control.epoch.id
+		r.control.noise.recovered(h, r.control.epoch.id)
 	}
 }
 
-// takeBack restores the settings from before the refusals that have proved to be the tasks' own.
-func (r *Rule) takeBack() {
-	c := &r.control
-	c.settings, c.last = r.evidence.undo.settings, epoch{}
-	c.noise.refill()
-	c.epoch, r.evidence.undo = epoch{id: c.epoch.id + 1, after: c.pausedUntil}, nil
-}
-
-// banned reports whether the denial of a may be a ban.
-func (r *Rule) banned(now rule.Time, a *rule.Attempt) bool {
-	e := &r.evidence
-	return e.waryUntil != 0 && (now < e.waryUntil || e.blamed != 0) && a.History.Refusals.Strikes < 2
-}
-
-// tooSoonToTell reports whether the denial of a may have overtaken the refusal that
-// earned a ban. The task then goes once more, unless others have done so in vain.
-func (r *Rule) tooSoonToTell(now rule.Time, a *rule.Attempt) bool {
-	e, h := &r.evidence, &a.History.Refusals
-	if h.Count > 0 {
-		e.sureUntil = now + banMemory
+// record adds a refusal to its task's history. It reports whether a later attempt has
+// succeeded since the task's last.
+func (r *Rule) record(now rule.Time, a *rule.Attempt, kind rule.Kind, crowdedOut bool) (overtaken bool) {
+	c, e, f, h := &r.control, &r.evidence, &a.History.Flight, &a.History.Refusals
+	overtaken = h.Count > 0 && e.newest > h.Serial
+	switch {
+	case h.Count == 0:
+		h.Since, h.Serial = f.Started, r.quota.starts
+		e.fresh, e.freshAt = max(e.fresh, f.Serial), now
+	case overtaken:
+		if h.Serial, h.Unheard, h.Waited = r.quota.starts, 0, 0; !crowdedOut {
+			h.Overtaken++
+		}
+	default:
+		if h.Unheard++; h.Count > 1 && h.Overtaken == 0 && (e.newest < e.fresh || c.noise.bad < 2) {
+			h.Presumed = false // nothing has got through since, or bad tasks are rare, so it may be an outage
+		}
 	}
-	if now < e.sureUntil || a.Load.Running == 0 || e.newest == 0 {
-		return false
-	}
-	h.Count, h.Since, h.Serial = 1, a.History.Flight.Started, r.quota.starts
-	return true
+	e.changed = e.changed || h.Count > 0 && kind != h.Kind
+	h.Count, h.Epoch, h.Kind = h.Count+1, c.epoch.id, kind
+	return overtaken
 }
 
 // refused weighs an attempt that did not get through, and might another time.
 func (r *Rule) refused(now rule.Time, a *rule.Attempt, o *rule.Outcome) rule.Verdict {
 	c, e, f, h := &r.control, &r.evidence, &a.History.Flight, &a.History.Refusals
-	if o.Kind == rule.Refused {
-		e.waryUntil = max(e.waryUntil, now+banMemory)
-	} else if o.Kind == rule.Denied && e.probes > 1 {
-		e.waryUntil = now + memory // it does ban, and the next denial may overtake its refusal
-	}
+	e.expectBan(now, o.Kind)
 	c.doom(now, flightOf(a))
-	again, overtaken := h.Count > 0, h.Count > 0 && e.newest > h.Serial
-	switch {
-	case !again:
-		h.Since, h.Serial = f.Started, r.quota.starts
-	case overtaken:
-		h.Overtaken, h.Serial = h.Overtaken+1, r.quota.starts
-	case h.Count > 1 && (e.newestAt < h.Since || h.Overtaken == 0 && c.noise.bad < 2):
-		h.Presumed = false // nothing has got through since, or bad tasks are rare, so it may be an outage
-	}
-	h.Count, h.Epoch = h.Count+1, c.epoch.id
+	again, crowdedOut := h.Count > 0, e.crowdsOut(a)
+	overtaken := r.record(now, a, o.Kind, crowdedOut)
 
 	alone := f.Started == c.epoch.began && (again || f.Level == a.Weight)
-	outrun := overtaken && e.blamed == 0 && o.Wait == 0 && c.noise.bad > manyBad && r.noneRecover(h)
-	inStreak := e.streak.failed(f, again && !o.Final, alone || outrun)
+	inStreak := e.streak.failed(f, again && !o.Final, alone)
 	v := rule.Verdict{Free: true, KeepPlace: !inStreak, Delay: o.Wait, Probe: again || e.streak.alone && (o.Final || e.streak.passed > 0)}
 	suspect := h.Presumed || h.Overtaken > 1 || h.Overtaken > 0 && e.recovered < h.Since
 	struck := again && suspect && (overtaken || e.blamed == 0)
+	if f.Probe && !again && !c.noise.plausible() {
+		c.noise.doubted = true // that even a distant task is refused points to overload
+	}
 	switch {
 	case inStreak:
 		c.excused(flightOf(a))
 		h.Presumed = true
-	case e.blamed == 0 && overtaken && h.Overtaken == 1 && !struck && o.Wait >= time.Second && c.noise.plausible() && !c.noise.doubted:
+	case e.blamed == 0 && overtaken && h.Overtaken == 1 && !struck && o.Wait >= dearWait && c.noise.plausible() && !c.noise.doubted:
 		// It has sat out a wait after which others got through, and another is dear.
 		c.excused(flightOf(a))
 		h.Presumed = true
-	case e.blamed != 0 && h.Strikes > 0 && h.Pardoned != e.blamed:
-		// Only suspects are left, and one may be healthy. Each gets a turn without a pause.
-		c.excused(flightOf(a))
-		h.Pardoned, v.KeepPlace, v.Probe = e.blamed, false, false
+	case e.blamed != 0 && (h.Strikes > 0 || h.Overtaken > 0), h.Overtaken > 0 && h.Unheard > 1:
+		// A suspect is no witness against the downstream, so it pauses nothing.
+		c.setAside(flightOf(a))
+		if struck = true; r.lastRound(now, r.deadline(h), a) > 0 {
+			v.Stale = e.blamed
+		}
 	case e.blamed != 0 && !c.noise.expected():
 		r.blame(now, a, o, &v)
-		v.KeepPlace = h.Count <= 2 || c.noise.bad <= 1
+	case crowdedOut, o.Wait == 0 && h.Strikes == 0 && c.noise.random == 0 && c.triesMore(flightOf(a)):
+		// The load may be to blame. Among bad tasks that would pass for noise, and convict a healthy one.
+		r.blame(now, a, o, &v)
+		struck = false
 	case struck && !c.noise.doubted, r.quota.wasEarly(f):
 		c.excused(flightOf(a))
 	case e.newest > 0 && c.noise.excuses(o.Kind != rule.Refused, o.Wait > credibleWait):
 		c.excused(flightOf(a))
 		c.held(flightOf(a))
 		h.Presumed = h.Presumed || !again && c.noise.mostlyBad()
-		v.Delay = max(v.Delay, timerSlack) // if the downstream is full, it still is at this moment
+		// If the downstream is full, it still is at this moment.
+		if v.Delay = max(v.Delay, timerSlack<<min(2*(h.Count-1), 10)); h.Presumed {
+			v.Delay = max(v.Delay, min(presumedRounds*c.latency, sparsest))
+		}
 	default:
 		r.blame(now, a, o, &v)
 		struck = struck && overtaken
 	}
 	if struck {
-		r.strike(now, h, o, &v)
-	}
-	// Such waits are too dear for a wide margin, unless refused tasks are known to recover.
-	if o.Wait > longestPause && h.Overtaken > 0 && h.Count > 3 && (e.recovered == 0 || o.Wait > memory/time.Duration(h.Count)) {
-		v.Free, v.Spent = false, h.Count-1
+		r.strike(now, a, o, &v)
 	}
 	if o.Wait > r.config.LongestWait && v.Err == nil {
 		v.Final, v.Delay, v.Err = true, 0, rule.GaveUp(toldToWait(o.Wait), o.Err)
@@ -157,61 +156,31 @@ func (r *Rule) refused(now rule.Time, a *rule.Attempt, o *rule.Outcome) rule.Ver
 	return v
 }
 
-// noneRecover reports whether no refused task has succeeded since well before h began.
-// Under overload some do, so any number of tasks may then be bad.
-func (r *Rule) noneRecover(h *rule.Refusals) bool {
-	return h.Since-r.evidence.recovered > max(time.Second, 10*r.control.latency)
-}
-
-// strike holds a refusal against its task, which then gives way to all others.
-func (r *Rule) strike(now rule.Time, h *rule.Refusals, o *rule.Outcome, v *rule.Verdict) {
-	c, e := &r.control, &r.evidence
-	if h.Strikes++; h.Strikes == 1 {
-		c.noise.bad++
-		if u := e.undo; u != nil && (c.noise.plausible() || r.noneRecover(h)) && h.Witness && h.Since >= u.since {
-			if u.bad++; 2*u.bad >= u.tasks {
-				r.takeBack()
-			}
-		}
-	}
-	// The margin is for a task that was only unlucky, and is wider while others are.
-	margin := 2 + int(4*e.unluckiest)
-	if e.recovered >= h.Since {
-		margin += 7
-	}
-	v.KeepPlace, v.Delay = false, max(o.Wait, o.Backoff.Full(min(h.Strikes, 4)), min(c.latency, sparsest))
-	switch silence := now - e.newestAt; {
-	case h.Strikes <= margin:
-	case e.recovered >= h.Since && h.Overtaken <= fewOvertakes && silence < r.config.GiveUpAfter:
-		// Under overload a healthy task is overtaken a few times too, and its other strikes may be an outage.
-		v.Delay = max(v.Delay, min(silence*2/3, sparsest, r.config.GiveUpAfter-silence))
-	default:
-		v.Free, v.Spent = false, h.Count-1
-	}
-}
-
 // blame holds a refusal against the downstream.
 func (r *Rule) blame(now rule.Time, a *rule.Attempt, o *rule.Outcome, v *rule.Verdict) {
 	c, e, f, h := &r.control, &r.evidence, &a.History.Flight, &a.History.Refusals
 	if e.undo == nil {
-		e.undo = &undo{settings: c.settings, since: f.Started - c.latency}
+		e.undo = &undo{settings: c.settled(), since: f.Started - c.latency}
 	}
 	if !h.Witness && !h.Presumed && h.Overtaken == 0 {
 		h.Witness = true
-		e.witnesses++
 		e.undo.tasks++
+		if e.witnesses++; e.witnesses == manyWitnesses && r.abandoned > 0 && e.newest > 0 {
+			e.since = now // the time so far may have been that of bad tasks
+		}
 	}
 	if e.since == 0 {
 		e.since = max(f.Started, now-r.config.GiveUpAfter/2) // a call that hung was no better
 	}
 	switch {
-	case e.witnesses == 0: // suspects alone do not show that it is down
+	case e.witnesses == 0 && h.Unheard < 2: // suspects alone do not show at once that it is down
 		c.noise.refill()
 	case e.blamed == 0:
 		e.blamed, e.probed = r.quota.starts, r.quota.starts
 	case f.Serial > e.probed:
 		e.probes, e.probed = e.probes+1, r.quota.starts
 	}
+	e.stubborn = h.Count == 2 && o.Wait >= dearWait
 	// A wait binds the key only as far as other tasks have borne it out.
 	if o.Wait <= credibleWait<<min(3*e.probes, 30) && (h.Count == 1 || e.probes > 1) || e.probes > 3 {
 		v.Pause = o.Wait
@@ -222,11 +191,14 @@ func (r *Rule) blame(now rule.Time, a *rule.Attempt, o *rule.Outcome, v *rule.Ve
 	if r.givesUp(now, a, o, v) {
 		return
 	}
-	paused, deadline := c.pausedUntil, rule.After(e.since, r.tolerance())
+	paused, deadline := c.pausedUntil, r.deadline(h)
 	if a.Load.Tasks <= fewTasks && h.Count > 3 && (o.Wait == 0 || h.Count > 10) { // it may be at fault after all
 		v.Delay = max(min((now-h.Since)*2/3, sparsest, deadline-now), o.Wait)
 	}
 	c.refused(now, flightOf(a), loadOf(a), v.Pause, o.Kind == rule.Faulted)
+	if gap := r.lastRound(now, deadline, a); gap > 0 {
+		v.Probe, v.Stale, deadline = true, e.blamed, now+gap
+	}
 	if now >= deadline && a.Load.Running == 0 && h.Count > 1 {
 		v.Free, v.Spent = r.tolerance() == r.config.GiveUpAfter, h.Count-1
 	} else if now < deadline && v.Pause == 0 {

@@ -68,3 +68,8 @@ func (c *controller) narrow(e *epoch) bool {
 	c.concurrency, c.full, c.rate = float64(e.inFlight), e.inFlight+1, 0
 	return true
 }
+
+// triesMore reports whether f was a try for one more slot.
+func (c *controller) triesMore(f flight) bool {
+	return f.epoch == c.epoch.id && c.epoch.refusedAt == 0 && c.full > 1 && min(f.level, c.limit()) >= c.full
+}

@@ -17,7 +17,7 @@ import (
 type controller struct {
 	settings
 	start  int  // the first concurrency
-	shared bool // see New
+	shared bool // other processes have been seen to use the limit, so what is left keeps changing
 
 	epoch epoch
 	last  epoch // the latest in which anything was accepted
@@ -31,6 +31,8 @@ type controller struct {
 	refusals    refusals
 	queueing    queueing
 	noise       noise
+	trial       trial
+	peers       peers
 }
 
 // settings are what a controller has learned.
@@ -56,6 +58,7 @@ type epoch struct {
 	began     rule.Time
 	sent      float64 // weight, less what was refused
 	lost      float64 // refusals
+	level     int     // slots in use at the latest start
 	excused   float64 // of sent, what was refused all the same
 	proven    int     // the most slots in use at the start of a success
 	provenBy  int64   // that attempt
@@ -72,6 +75,9 @@ type epoch struct {
 	firstLost int64 // its attempt
 	overtaken bool  // a later one has succeeded
 }
+
+// accepted returns the weight that the downstream took.
+func (e *epoch) accepted() float64 { return e.sent - e.excused }
 
 // length is for an epoch that has ended.
 func (e *epoch) length() time.Duration { return e.refusedAt - e.began }
@@ -95,6 +101,8 @@ type load struct {
 	used    int  // slots, with those of the attempt
 	backlog bool // more tasks are waiting
 	ceiling int
+
+	here, elsewhere int // slots of all keys, in this process and in the others
 }
 
 // The controller's constants, in all its files, were chosen by TestSweep.
@@ -113,8 +121,7 @@ const (
 	mostPatience  = 4.5
 	patienceGain  = 2.2
 
-	sharedPauses = 12.0 // stand for all those under a shared limit
-	sharedCount  = 8.0
+	peerCost = 2.8 // scales the cost while other processes probe too
 
 	probeRest  = 21.0 // a probe goes anyway after this many pauses,
 	restFloor  = 0.46 // each of at least this many seconds
@@ -128,8 +135,14 @@ const memory = 5 * time.Minute
 // timerSlack is how late a start may be without delaying the ones after it.
 const timerSlack = time.Millisecond
 
-func newController(start int, shared bool) controller {
-	return controller{start: start, shared: shared, settings: settings{concurrency: float64(start), patience: 1}}
+func newController(start int) controller {
+	return controller{start: start, settings: settings{concurrency: float64(start), patience: 1}}
+}
+
+// startOver forgets the settings, and what they rest on.
+func (c *controller) startOver() {
+	c.settings, c.last, c.trial = settings{concurrency: min(c.concurrency, float64(c.start)), patience: 1}, epoch{}, trial{}
+	c.refusals.blackout = 0
 }
 
 func seconds(s float64) time.Duration { return time.Duration(min(s, 1e9) * float64(time.Second)) }
@@ -156,6 +169,7 @@ func (c *controller) hold(now rule.Time, used, weight int) rule.Hold {
 
 func (c *controller) started(now rule.Time, weight int, l load) {
 	e := &c.epoch
+	c.shared = c.shared || l.elsewhere > 0
 	first := e.began == 0
 	var idle time.Duration
 	if l.used == weight {
@@ -163,10 +177,10 @@ func (c *controller) started(now rule.Time, weight int, l load) {
 	}
 	// Time in which nothing was asked says nothing about the downstream's rate.
 	if first || idle > longestPause || idle > time.Second && !c.backlog {
-		e.began, e.sent, e.steps = now, 0, [2]mark{{at: now}, {at: now}}
+		e.began, e.sent, e.excused, e.steps = now, 0, 0, [2]mark{{at: now}, {at: now}}
 	} else if idle > time.Second/2 && c.shared && c.backlog && c.full == 0 && c.rate == 0 {
 		// Another process was told to wait, so the downstream is full.
-		c.concurrency = float64(max(e.proven, 1))
+		c.concurrency, c.cost = float64(max(e.proven, 1)), max(c.cost, idle)
 		c.full = c.limit() + 1
 	}
 	if first || idle > time.Second/2 {
@@ -178,7 +192,7 @@ func (c *controller) started(now rule.Time, weight int, l load) {
 	if c.next = max(c.next, now-timerSlack); first && !sure {
 		c.next = now + max(c.refusals.refusalLag-seconds(c.gap(l)), 0)
 	}
-	e.sent += float64(weight)
+	e.sent, e.level = e.sent+float64(weight), l.used
 	c.next += min(seconds(c.gap(l)*float64(weight)), memory)
 	c.queueing.count(now, l.used-weight)
 }
@@ -221,8 +235,9 @@ func (c *controller) succeeded(now rule.Time, f flight, l load) {
 		e.proven, e.provenBy = f.level, f.serial
 	}
 	if c.held(f); l.backlog {
+		c.inherit(now, l)
 		c.widen(now, f, l)
-		c.quicken(now)
+		c.quicken(now, l)
 	}
 }
 
@@ -246,13 +261,13 @@ func (c *controller) confirm(same bool) {
 // rested reports whether it is time to try again what was once refused.
 func (c *controller) rested(now rule.Time) bool {
 	cost := min(c.cost.Seconds(), outageSeconds)
-	if c.shared && !c.last.named { // a long blackout may only mean that the others took it all
-		cost = min(cost, 0.4)
+	if c.peers.present() {
+		cost *= peerCost
 	}
 	held := (now - c.step.at).Seconds()
 	busy, haste := min(held, (now-c.epoch.began).Seconds()), min(c.patience, 1)
 	rest := probeRest * max(cost*max(haste, timePatience), haste*restFloor, haste*restRounds*c.latency.Seconds())
-	if c.good >= haste*probeLeast && busy >= rest || c.shared && c.good >= sharedCount && held >= sharedPauses*max(cost, c.latency.Seconds()) {
+	if c.good >= haste*probeLeast && busy >= rest {
 		return true
 	}
 	return held >= max(c.patience, timePatience)*probePauses*cost && c.good >= c.patience*max(probeCount, probeEach*min(c.lost, mostLost))

@@ -7,8 +7,10 @@ import (
 	"github.com/atmost/atmost/internal/rule"
 )
 
-// manyAbandoned tasks in a row are no run of bad ones, so new tasks are turned away.
-const manyAbandoned = 200
+const (
+	manyWitnesses = 8   // show that a downstream which has answered is down
+	manyAbandoned = 200 // in a row are no run of bad ones, so new tasks are turned away
+)
 
 // tolerance returns for how long refusals are waited out. If the downstream has never
 // answered, then the fewer tasks have had them, the likelier it is that those are at fault.
@@ -18,6 +20,33 @@ func (r *Rule) tolerance() time.Duration {
 	}
 	n := float64(max(r.evidence.witnesses, 1))
 	return min(seconds(r.config.LoneWait.Seconds()*n*n), r.config.GiveUpAfter)
+}
+
+// fewWitnesses reports whether the tasks that have been refused may all be bad. Each
+// then has the whole time, and ends alone.
+func (e *evidence) fewWitnesses() bool { return e.newest > 0 && e.witnesses < manyWitnesses }
+
+// deadline returns when h will have been waited for long enough, if no wait is named.
+func (r *Rule) deadline(h *rule.Refusals) rule.Time {
+	since := r.evidence.since
+	if r.evidence.fewWitnesses() {
+		since = max(since, h.Since)
+	}
+	return rule.After(since, r.tolerance())
+}
+
+// overdue reports whether the downstream has been blamed for as long as it is waited for.
+func (r *Rule) overdue(now rule.Time) bool {
+	e := &r.evidence
+	return e.since != 0 && now-max(e.since, e.promised) >= r.config.GiveUpAfter
+}
+
+// mayBeFull reports whether running tasks, which may yet succeed, explain the refusal of a.
+func (r *Rule) mayBeFull(now rule.Time, a *rule.Attempt, o *rule.Outcome) bool {
+	f := &a.History.Flight
+	hung := o.Kind == rule.Faulted && now-f.Started >= longestPause && !r.elders.outlast(now, f) // as the others will
+	hasRoom := r.evidence.fewWitnesses() && !r.evidence.exceedsCrowd(f.Level, a.Weight)
+	return a.Load.Running > 0 && !hung && !hasRoom
 }
 
 // givesUp has the key's waiting tasks ended if they have nothing to hope for.
@@ -31,18 +60,38 @@ func (r *Rule) givesUp(now rule.Time, a *rule.Attempt, o *rule.Outcome, v *rule.
 	case v.Pause > c.LongestWait:
 		r.giveUp(now, v.Pause, rule.GaveUp(toldToWait(v.Pause), o.Err), v)
 		e.since = 0
-	case now-max(e.since, e.promised) >= c.GiveUpAfter && a.Load.Running == 0:
-		err := rule.GaveUp(fmt.Sprintf("after %v of refusals", c.GiveUpAfter), o.Err)
-		if r.abandoned += a.Load.Tasks; r.abandoned >= manyAbandoned {
+	case !r.overdue(now) || r.mayBeFull(now, a, o):
+		return false
+	case e.fewWitnesses():
+		if now < r.deadline(&a.History.Refusals) {
+			return false
+		}
+		r.control.setAside(flightOf(a))
+		v.Pause, v.Final, v.Err = 0, true, r.abandon(1, o)
+		return true
+	default:
+		if err := r.abandon(a.Load.Tasks, o); r.abandoned >= manyAbandoned {
 			r.giveUp(now, max(v.Pause, longestPause), err, v)
 		} else {
 			v.GiveUp, r.control.pausedUntil = err, rule.After(now, max(v.Pause, time.Second))
+			if e.newest > 0 && !e.spared { // so few may have been bad after all
+				e.since, e.promised, e.spared = 0, 0, true
+			}
 		}
-	default:
-		return false
 	}
 	v.Pause, v.Final, v.Err = 0, true, v.GiveUp
 	return true
+}
+
+// lastRound returns how soon the next probe must go if each waiting task is to have had a
+// turn by the deadline, in case all but a few are bad. It returns 0 unless that is due.
+func (r *Rule) lastRound(now, deadline rule.Time, a *rule.Attempt) time.Duration {
+	e := &r.evidence
+	untried := a.Load.Tasks - e.witnesses
+	if e.newest == 0 || untried <= 0 || untried >= manyAbandoned || now >= deadline || deadline-now > r.config.GiveUpAfter/2 {
+		return 0
+	}
+	return max((deadline-now)/time.Duration(untried+1)-(now-a.History.Flight.Started), 1)
 }
 
 // giveUp has the key's waiting tasks ended, and new ones refused for wait.
@@ -59,6 +108,14 @@ func (r *Rule) giveUpOnQuota(now rule.Time, v *rule.Verdict) {
 		r.giveUp(now, wait, rule.GaveUp(toldToWait(wait), nil), v)
 		q.resetAt = r.control.pausedUntil // or the tasks that come after that would wait out the rest
 	}
+}
+
+// abandon returns the error for tasks that have been waited for in vain. It drops what
+// the key has learned, which is stale by then and may have been their doing.
+func (r *Rule) abandon(tasks int, o *rule.Outcome) error {
+	r.control.startOver()
+	r.abandoned, r.evidence.undo = r.abandoned+tasks, nil
+	return rule.GaveUp(fmt.Sprintf("after %v of refusals", r.config.GiveUpAfter), o.Err)
 }
 
 func toldToWait(wait time.Duration) string {

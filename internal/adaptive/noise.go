@@ -16,37 +16,22 @@ type noise struct {
 	doubted   bool    // an excused task was not at fault, so the next refusal counts
 	lapses    float64 // recent refusals of the kinds that are often one-offs
 	blamed    bool    // and yet the downstream has been blamed for one
-	series    series
-}
-
-// A series is the epochs since the last long one that was faster than the one
-// before, but for the first, which may have spent a saved-up burst.
-type series struct {
-	epochs, sent, refused float64
-	began                 rule.Time
-	passed                float64 // the best rate that they have had
-	pace                  float64 // at which the latest was refused
-	surprises             float64
-	doubt                 float64 // the further surprises that are needed
 }
 
 const (
 	noiseMemory = 300.0 // successes
-	noiseMargin = 5.2   // times the share that was seen
-	noiseCredit = 5.5
+	badRounds   = 30.0  // or this many rounds for bad tasks, whose proof comes late
+	noiseMargin = 5.2   // times the share that was seen,
+	randomRoom  = 0.5   // but no more than this above a random share,
+	mostNoise   = 0.29  // or than this for bad tasks
+	noiseCredit = 5.2
 	keptNoise   = 0.73 // of the random share, when the credit has run out
+	keptBad     = 0.9  // of the bad, when one that was presumed to be succeeds
 	mostBad     = 0.15
-	mostNoise   = 0.29
 
 	freeLapses = 2.0
 	firstLapse = 0.32 // what a fault counts for until then
 	lapseShare = 0.021
-
-	faultBelow  = 1.05 // errors are likelier to be noise
-	noiseBelow  = 0.93
-	surprise    = 0.15 // the least that such an epoch counts for, of the 1 that is needed
-	noiseStreak = 89.0 // successes for each refusal that make an epoch long
-	fallDoubt   = 1.0  // a limit that has fallen also ends a long epoch at a lower pace
 )
 
 // memory returns the successes for which the random share is remembered: enough to see several of it.
@@ -65,10 +50,10 @@ func (n *noise) most() float64 { return min(n.share()*n.memory(), noiseCredit+n.
 
 func (n *noise) succeeded(concurrency float64) {
 	n.round = concurrency
-	keep := 1 - 1/noiseMemory
+	keep := 1 - 1/max(noiseMemory, badRounds*concurrency)
 	n.bad, n.seen, n.random = n.bad*keep, n.seen*keep+1, n.random*(1-1/n.memory())
 	n.lapses = max(n.lapses-lapseShare, 0)
-	n.credit = min(n.credit+noiseMargin*n.random+min(noiseMargin*n.bad/n.seen, mostNoise), n.most())
+	n.credit = min(n.credit+min(noiseMargin*n.random, n.random+randomRoom)+min(noiseMargin*n.bad/n.seen, mostNoise), n.most())
 }
 
 // plausible is false if so many tasks look bad that overload is the likelier cause.
@@ -105,35 +90,20 @@ func (n *noise) excuses(fault, longWait bool) bool {
 	return true
 }
 
-// explains reports whether e and the epochs before it were ended by noise. Under a
-// real limit, a pace well below what has been getting through is not refused.
-func (n *noise) explains(e *epoch, shared bool) bool {
-	s := &n.series
-	if long := e.sent > noiseStreak*(1+e.excused); long && e.pace > s.pace {
-		*s = series{}
-	} else if long {
-		s.doubt = fallDoubt
+// expect sets the share of refusals that come at random.
+func (n *noise) expect(share float64) {
+	n.random, n.measured, n.credit = share, share, 0
+	if share > 0 {
+		n.refill()
 	}
-	s.pace = e.pace
-	if s.epochs++; s.epochs == 1 {
-		return false
+}
+
+// recovered is for a task that was refused, and has now succeeded.
+func (n *noise) recovered(h *rule.Refusals, epoch int) {
+	if h.Strikes > 0 {
+		n.bad = max(n.bad-1, 0)
 	}
-	if s.began == 0 {
-		s.began = e.began
-	} else if s.epochs > 2 {
-		s.passed = max(s.passed, (s.sent-1)/(e.began-s.began).Seconds())
+	if h.Presumed {
+		n.bad, n.doubted = n.bad*keptBad, n.doubted || h.Epoch == epoch
 	}
-	s.sent, s.refused = s.sent+max(e.sent-e.excused, 1), s.refused+1+e.excused
-	if short := noiseBelow - e.pace/s.passed; e.fault && e.pace < faultBelow*s.passed {
-		s.surprises += 1.0 / 2
-	} else if short > 0 {
-		s.surprises += min(surprise+short, 1.0/2)
-	}
-	if s.surprises < 1+s.doubt || shared && s.surprises < 3 { // the load of others surprises too
-		return false
-	}
-	n.random = s.refused / s.sent
-	n.measured, n.series = n.random, series{}
-	n.refill()
-	return true
 }

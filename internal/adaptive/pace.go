@@ -16,6 +16,8 @@ const (
 	proofSeconds = 1.47 // each of at least this,
 	proofCount   = 4.6  // but never with less than this
 
+	idlePace = 4.0 // times what all slots can send, from which a pace is dropped
+
 	closeEnough  = 1.13 // a pace this near to tooFast is left alone until a probe
 	climbStep    = 1.13 // the most that it rises by below tooFast
 	leastStep    = 1.07 // and the range above
@@ -30,7 +32,10 @@ const (
 	caution     = 49.0 // lowers boldness, for each second that a refusal takes
 	usualPause  = 1.0  // seconds
 	deepestCut  = 0.53
-	sharedCut   = 0.85
+	loneCut     = 0.6  // after a refusal whose followers got through
+	fewSent     = 6.0  // an epoch with less proves little,
+	fewCut      = 0.25 // so it cuts no deeper than this
+	sharedCut   = 0.694
 	penaltyRoom = 1.7 // how much faster than what passed a penalty is taken to begin
 	leastCut    = 0.9
 	thrift      = 0.059 // a further cut when pauses are so short that refusals matter more
@@ -40,7 +45,10 @@ const (
 
 // quicken raises the pace if it is in use and has held. It climbs towards
 // tooFast, the more slowly the less there is to win, and speeds up past it.
-func (c *controller) quicken(now rule.Time) {
+func (c *controller) quicken(now rule.Time, l load) {
+	if c.rate*c.latency.Seconds() > idlePace*float64(l.ceiling) {
+		c.rate = 0
+	}
 	if c.rate == 0 {
 		return
 	}
@@ -77,6 +85,10 @@ func (c *controller) slow(e, last *epoch) {
 	if c.shared && e.lost <= 2 { // it may be another process that went too fast
 		c.rate, c.tooFast = max(c.rate, sharedCut*e.pace), max(c.tooFast, e.pace)
 	}
+	if e.lost == 1 && e.overtaken && !e.named {
+		c.rate = max(c.rate, loneCut*e.pace)
+		c.tooFast = max(c.tooFast, c.rate)
+	}
 	if c.cost < time.Second/2 {
 		c.rate /= 1 + thrift*math.Sqrt(e.lost)
 	}
@@ -88,7 +100,15 @@ func (c *controller) floor(e *epoch) float64 {
 	if e.allowance {
 		return 0
 	}
-	return deepestCut * min(c.refusals.before.rate, e.pace)
+	return max(deepestCut*min(c.refusals.before.rate, e.pace), e.leastPace())
+}
+
+// leastPace keeps a handful of attempts from setting a crawl.
+func (e *epoch) leastPace() float64 {
+	if e.accepted() < fewSent {
+		return fewCut * e.pace
+	}
+	return 0
 }
 
 // bracket sets a pace between what is known to pass and what was refused.
@@ -101,7 +121,7 @@ func (c *controller) bracket(e, last *epoch) {
 		c.confirm(false)
 		low, _ := c.sustained(last)
 		own, _ := c.sustained(e)
-		c.rate = max(c.rate, min(max(low, own), leastCut*e.pace))
+		c.rate = max(c.rate, min(max(low, own), leastCut*e.pace), e.leastPace())
 		return
 	}
 	if low, high := c.sustained(e); low > c.passed(e) {

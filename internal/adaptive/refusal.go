@@ -17,6 +17,7 @@ type refusals struct {
 	refusalLag time.Duration // a little over the time that a refusal takes to come back
 	pause      time.Duration // for a refusal that names no wait
 	blackout   time.Duration // how long the downstream last went on refusing
+	longest    time.Duration // and the longest that it has
 	since      rule.Time     // when it began to this time
 	empty      int           // epochs in a row in which nothing was accepted
 	fitted     int           // the last epoch's inFlight, if a concurrency explained it
@@ -36,6 +37,7 @@ const (
 	resumeRoom    = 1.16
 	mostRecent    = 64
 	outageSeconds = 3.0
+	recurRoom     = 3.0 // a blackout this many times longer than those before is no repeat
 
 	longRounds  = 8.2  // an epoch is long after this many rounds,
 	longSeconds = 0.73 // and this much time
@@ -45,13 +47,13 @@ const (
 // attempts that were already on their way only sharpen the evidence.
 func (c *controller) refused(now rule.Time, f flight, l load, wait time.Duration, fault bool) {
 	e := &c.epoch
-	if wait == 0 && f.epoch == e.id && e.refusedAt == 0 && c.full > 1 && min(f.level, c.limit()) >= c.full {
-		// It was a try for one more slot, which needs no pause to take back.
+	if wait == 0 && c.triesMore(f) { // that needs no pause to take back
 		c.concurrency, c.trusted, c.cost, c.lost = float64(c.full-1), true, seconds(leastCost), 1
 		c.newStep(now)
 		return
 	}
 	c.queueing.restart()
+	c.peers = peers{}
 	if f.epoch == e.id {
 		if e.refusedAt == 0 {
 			c.endEpoch(now, now-f.at, l.used)
@@ -98,8 +100,21 @@ func (c *controller) excused(f flight) {
 	}
 }
 
+// setAside is for a refusal that says nothing at all. If f went alone to test the
+// downstream, the next does so in its stead.
+func (c *controller) setAside(f flight) {
+	if e := &c.epoch; f.epoch == e.id && e.refusedAt == 0 && e.sent == float64(f.weight) {
+		e.began, e.sent, c.next = 0, 0, 0
+	} else {
+		c.excused(f)
+	}
+}
+
 func (c *controller) endEpoch(now rule.Time, took time.Duration, used int) {
 	e := &c.epoch
+	if c.shared { // another process may have paused this one already
+		used = max(used, e.level)
+	}
 	e.refusedAt, e.inFlight, c.next = now, used, min(c.next, now)
 	e.pace = c.concurrency / max(c.latency, time.Microsecond).Seconds()
 	if c.rate > 0 {
@@ -127,6 +142,9 @@ func (c *controller) endEpoch(now rule.Time, took time.Duration, used int) {
 
 // endBlackout notes that e got something through.
 func (c *controller) endBlackout(e *epoch) {
+	if c.refusals.empty > 0 {
+		c.refusals.longest = max(c.refusals.longest, e.after-c.refusals.since)
+	}
 	if c.refusals.empty = 0; c.last.refusedAt != 0 {
 		c.refusals.blackout = e.after - c.last.refusedAt
 	}
@@ -136,7 +154,13 @@ func (c *controller) endBlackout(e *epoch) {
 func (c *controller) learn() {
 	e, last := c.epoch, c.last
 	c.epoch = epoch{id: e.id + 1, after: c.pausedUntil}
-	if e.sent <= 0 {
+	if e.accepted() > 0 {
+		c.endBlackout(&e)
+	}
+	if c.failsTrial(&e) {
+		return
+	}
+	if e.accepted() <= 0 {
 		// Still the same blackout, so what the last epoch got has to last longer.
 		if c.refusals.empty++; last.sent > 0 && !c.wasOutage() {
 			c.cost = min(max(c.cost, c.pausedUntil-last.refusedAt), longestPause)
@@ -145,20 +169,16 @@ func (c *controller) learn() {
 		}
 		return
 	}
-	c.endBlackout(&e)
 	e.allowance = e.sent > 10 && e.length().Seconds() > longSeconds && e.pace < 0.75*last.pace && math.Abs(e.sent-last.sent) <= 1+e.sent/50
 	c.refusals.before, c.last = c.settings, e
 	c.lost, c.cost = e.lost, max(c.pausedUntil-e.refusedAt, seconds(leastCost))
 	if c.burst == 0 || e.sent < c.burst {
 		c.burst = e.sent
 	}
-	// Between slow calls, a bucket that refills by drops looks just like noise.
-	switch telling := e.proven > 0 || e.fault || c.latency < time.Second; {
-	case telling && c.noise.explains(&e, c.shared):
-		c.settings = settings{concurrency: max(float64(c.start), c.concurrency), patience: 1}
-	case !c.narrow(&e):
+	if !c.narrow(&e) {
 		c.slow(&e, &last)
 	}
+	c.tryNoise(&e)
 }
 
 // wasOutage takes back what the last epoch taught if the blackout after it has grown
@@ -174,12 +194,13 @@ func (c *controller) wasOutage() bool {
 	if !long || !innocent && (e.named || blackout.Seconds() < outageSeconds) {
 		return false
 	}
-	recurs := e.refusedAt < c.refusals.outageUntil && (!e.fault || !steady)
+	recurs := e.refusedAt < c.refusals.outageUntil && (!e.fault || !steady) &&
+		blackout.Seconds() < outageSeconds+recurRoom*c.refusals.longest.Seconds()
 	if c.refusals.outageUntil = rule.After(c.pausedUntil, memory); recurs {
 		return false
 	}
 	if c.settings, c.last = before, (epoch{}); !innocent {
-		c.rate = resumeShare * min(e.sent/e.length().Seconds(), e.pace)
+		c.rate = max(resumeShare*min(e.sent/e.length().Seconds(), e.pace), e.leastPace())
 		c.tooFast, c.full, c.burst, c.cost, c.lost = c.rate*resumeRoom, 0, 0, seconds(leastCost), 1
 	}
 	return true

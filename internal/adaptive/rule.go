@@ -13,36 +13,42 @@ import (
 // Config is what the rules of all keys have in common.
 type Config struct {
 	Start       int // the first concurrency
+	SharedStart int // stands for Start under a shared limit, where each process adds its own
 	GiveUpAfter time.Duration
 	LoneWait    time.Duration // stands for GiveUpAfter while nothing has answered, and only one task is refused
 	LongestWait time.Duration
 }
 
 // Defaults is the Config of a limiter that was given no options.
-var Defaults = Config{Start: 6, GiveUpAfter: 2 * time.Minute, LoneWait: 12 * time.Second, LongestWait: 61 * time.Minute}
+var Defaults = Config{Start: 6, SharedStart: 2, GiveUpAfter: 2 * time.Minute, LoneWait: 12 * time.Second, LongestWait: 61 * time.Minute}
 
 // A Rule is what one key has learned of its downstream.
 type Rule struct {
 	config   *Config
+	start    int
 	control  controller // its start is 0 until the first Check
 	quota    quota
 	evidence evidence
+	elders   elders
 
 	activeAt  rule.Time
+	retrying  int  // slots of running tasks that have been refused
 	probing   bool // the next attempt is a probe
 	abandoned int  // tasks that were given up since the last success
 }
 
-// New returns a rule that has learned nothing. With shared, other processes use the
-// downstream too, so what is left for this one keeps changing.
+// New returns a rule that has learned nothing. With shared, other processes may use the downstream too.
 func New(config *Config, shared bool) *Rule {
-	return &Rule{config: config, control: controller{shared: shared}}
+	if shared {
+		return &Rule{config: config, start: config.SharedStart}
+	}
+	return &Rule{config: config, start: config.Start}
 }
 
 // Cap implements [rule.Capper].
 func (r *Rule) Cap() int {
 	if r.control.start == 0 {
-		return r.config.Start
+		return r.start
 	}
 	return r.control.limit()
 }
@@ -67,14 +73,13 @@ func (r *Rule) Idle(now rule.Time) bool {
 func (r *Rule) Check(now rule.Time, a *rule.Attempt) rule.Hold {
 	refused := a.History != nil && a.History.Refusals.Count > 0
 	if r.control.start == 0 || a.Load.Used == 0 && a.Load.Tasks <= 1 && !refused && r.expired(now) {
-		*r = Rule{config: r.config, control: newController(min(r.config.Start, a.Load.Ceiling), r.control.shared), activeAt: now}
+		*r = Rule{config: r.config, start: r.start, control: newController(min(r.start, a.Load.Ceiling)), activeAt: now}
 	}
-	if r.silence(now) > longestPause && a.Load.Queued == 1 && a.Load.Used == 0 && !refused && r.abandoned == 0 {
+	if r.silence(now) > longestPause && a.Load.Queued == 1 && a.Load.Used == 0 && !refused && (r.abandoned == 0 || r.evidence.newest > 0 && r.abandoned < manyAbandoned) {
 		r.evidence.since = 0 // nobody was asking
 	}
 	// A downstream that has never answered may hang, and keep all that it is given.
-	hopeless := r.evidence.since != 0 && now-r.evidence.since >= r.config.GiveUpAfter
-	if (a.Load.Crowded || hopeless) && a.Load.Used > 0 && r.evidence.newest == 0 && r.quota.resetAt == 0 {
+	if (a.Load.Crowded || r.overdue(now)) && a.Load.Used > 0 && r.evidence.newest == 0 && r.quota.resetAt == 0 {
 		return rule.Hold{Reason: rule.ByKey, Until: now + time.Second}
 	}
 	if h := r.control.hold(now, a.Load.Used, a.Weight); h.Reason != rule.NotHeld {
@@ -92,12 +97,19 @@ func (r *Rule) Take(now rule.Time, a *rule.Attempt) {
 	r.activeAt = now
 	r.control.started(now, a.Weight, loadOf(a))
 	a.History.Flight = rule.Flight{Started: now, Serial: r.quota.started(now), Epoch: r.control.epoch.id, Level: a.Load.Used + a.Weight, Probe: r.probing}
+	a.History.Flight.Crowd = a.History.Flight.Level - r.retrying
+	if a.History.Refusals.Count > 0 {
+		r.retrying += a.Weight
+	}
 	r.probing = false
 }
 
 // Report implements [rule.Rule].
 func (r *Rule) Report(now rule.Time, a *rule.Attempt, o *rule.Outcome, v rule.Verdict) rule.Verdict {
 	f := &a.History.Flight
+	if o.Kind != rule.Announced && a.History.Refusals.Count > 0 {
+		r.retrying -= a.Weight
+	}
 	switch o.Kind {
 	case rule.Unused:
 		r.quota.open--
@@ -110,6 +122,7 @@ func (r *Rule) Report(now rule.Time, a *rule.Attempt, o *rule.Outcome, v rule.Ve
 		}
 		return v
 	}
+	r.elders.ended(now, a, r.quota.starts)
 	switch {
 	case o.Kind == rule.Refused, o.Kind == rule.Faulted, o.Kind == rule.Denied && r.banned(now, a):
 		v = r.refused(now, a, o)
@@ -118,7 +131,7 @@ func (r *Rule) Report(now rule.Time, a *rule.Attempt, o *rule.Outcome, v rule.Ve
 		v = rule.Verdict{Free: true, KeepPlace: true, Delay: now - f.Started}
 	case o.Kind == rule.Answered, o.Kind == rule.Denied:
 		r.control.succeeded(now, flightOf(a), loadOf(a))
-		r.answered(now, a)
+		r.answered(now, a, o.Kind == rule.Denied)
 	}
 	if r.activeAt = now + min(v.Delay, time.Hour); !f.Announced {
 		r.quota.unreported(now, f, o.Kind == rule.Refused)
@@ -129,7 +142,7 @@ func (r *Rule) Report(now rule.Time, a *rule.Attempt, o *rule.Outcome, v rule.Ve
 }
 
 func loadOf(a *rule.Attempt) load {
-	return load{used: a.Load.Used + a.Weight, backlog: a.Load.Queued > 0, ceiling: a.Load.Ceiling}
+	return load{used: a.Load.Used + a.Weight, backlog: a.Load.Queued > 0, ceiling: a.Load.Ceiling, here: a.Load.Here + a.Weight, elsewhere: a.Load.Elsewhere}
 }
 
 func flightOf(a *rule.Attempt) flight {

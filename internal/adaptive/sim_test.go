@@ -82,6 +82,7 @@ type simulation struct {
 	clients []*sched.Scheduler[item]
 	all     []item
 	unread  []item
+	running int
 	left    int
 	healthy int
 }
@@ -100,6 +101,9 @@ func (sc scenario) simulate() simResult {
 	}
 	s.advance(0)
 	s.unread = s.all
+	for _, c := range s.clients[1:] { // processes do not start together
+		c.PauseKey("0", seconds(0.1*s.rng.Float64()))
+	}
 	for i := range s.all {
 		it, host := &s.all[i], s.rng.IntN(s.hosts)
 		it.index, it.client, it.host, it.key = i, s.clients[i%s.processes], &hosts[host], strconv.Itoa(host)
@@ -123,7 +127,7 @@ func (sc scenario) simulate() simResult {
 		} else if s.advance(wake); math.IsInf(wake, 1) {
 			panic("the job is stuck")
 		}
-		if steps++; steps > 1000*(s.items+10) {
+		if steps++; steps > 1000*(s.items+10) || s.now > 1e4+30*s.ideal {
 			panic(fmt.Sprintf("the job never ends, at %.1f s: %+v", s.now, s.scenario))
 		}
 	}
@@ -157,6 +161,8 @@ func (s *simulation) dispatch() float64 {
 	for _, c := range s.clients {
 		c.Wake(func(*sched.Task[item]) {})
 		for t := c.Next(); t != nil; t = c.Next() {
+			c.SetElsewhere(s.running - c.Counts().Running)
+			s.running++
 			c.Admit(t)
 			c.Start(t)
 			s.after(s.oneWay(), t.Owner, s.arrive)
@@ -214,6 +220,7 @@ func (s *simulation) serve(it *item) {
 
 func (s *simulation) finish(it *item) {
 	c, r, key := it.client, it.reply, it.task.Key()
+	s.running--
 	if r.announces {
 		c.Report(&it.task, &rule.Outcome{Kind: rule.Announced, Remaining: r.remaining, Wait: seconds(r.reset)})
 	}

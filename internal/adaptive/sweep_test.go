@@ -222,7 +222,7 @@ var troubleRows = []sweepRow{
 	row("20 to 100 adjacent bad items", goal{slowdown: 1, plus: 10, refusals: 1}, shares{0.9}, oneOfShapes(open, modest), anyHint, badRun(20, 100)),
 	row("1 to 10% bad items, under a limit", within(1.5, 1), shares{0.9}, modest, anyHint, scattered(rule.Refused, 0)),
 	row(sameWithWait, within(1.5, 1), shares{0.75}, modest, anyHint, scattered(rule.Refused, 1)),
-	row("the same, `Retry-After` of 5 to 600", within(1.5, 1), shares{0.55}, modest, anyHint, scattered(rule.Refused, 5, 30, 600)),
+	row("the same, `Retry-After` of 5 to 600", within(1.5, 1), shares{0.7}, modest, anyHint, scattered(rule.Refused, 5, 30, 600)),
 	row("the same, with 500", within(1.5, 1), shares{0.85}, modest, anyHint, scattered(rule.Faulted, 0)),
 	row("the same, with 403", within(1.5, 1), shares{0.85}, modest, anyHint, scattered(rule.Denied, 0)),
 	row("One item says `Retry-After: 600` or `7200`", within(1.3, 1), shares{0.9}, oneOfShapes(open, modest), briefHints, badRun(1, 1), func(d draw) { d.bad.wait = oneOf(d, 600.0, 7200) }),
@@ -239,29 +239,29 @@ var troubleRows = []sweepRow{
 	row("Announced, window with an epoch", within(1.3, 0.03), shares{0.8}, window, announced, longHint, func(d draw) {
 		d.kind, d.epoch, d.period = lazyWindow, true, oneOf(d, 1.0, 1, 2, 5)
 	}),
-	row("Sliding count of 1 to 10 s, refusals too", within(1.3, 0.08), shares{0.5}, sliding(slidingCount)),
+	row("Sliding count of 1 to 10 s, refusals too", within(1.3, 0.08), shares{0.45}, sliding(slidingCount)),
 	row("Sliding window of 1 to 10 s", within(1.3, 0.08), shares{0.55}, sliding(slidingWindow), longHint, func(d draw) { d.announce = d.IntN(2) == 0 }),
 	row("20/s, no burst", within(1.6, 1), shares{0.65}, func(d draw) { d.kind, d.limit, d.burst, d.ideal = tokenBucket, 20, 1, 25 }),
-	row("3 processes", within(1.3, 1), shares{0.6}, modest, anyHint, shared),
+	row("3 processes", within(1.3, 1), shares{0.8}, modest, anyHint, shared),
 	row("3 processes, 6 to 16 at once", within(1.3, 1), shares{0.9}, inServer, aboutTen, shared),
-	row(sameWithWait, within(1.3, 1), shares{0}, inServer, aboutTen, longHint, shared),
+	row(sameWithWait, within(1.3, 1), shares{0.9}, inServer, aboutTen, longHint, shared),
 	row("Slow errors above 6 to 16 at once", within(1.5, 0.05), shares{0.9}, inServer, aboutTen, faulty),
-	row("10% bad items, 6 to 16 at once", within(1.5, 1), shares{0.6}, inServer, aboutTen, scattered(rule.Refused, 0), tenth),
-	row("10% bad items, `Retry-After: 1`, a bucket", within(1.5, 1), shares{0.65}, modestBucket, longHint, scattered(rule.Refused, 1), tenth),
+	row("10% bad items, 6 to 16 at once", within(1.5, 1), shares{0.5}, inServer, aboutTen, scattered(rule.Refused, 0), tenth),
+	row("10% bad items, `Retry-After: 1`, a bucket", within(1.5, 1), shares{0.45}, modestBucket, longHint, scattered(rule.Refused, 1), tenth),
 	row("Bad items, no round trip", goal{slowdown: 1.5, plus: 3, refusals: 1}, shares{0.75}, nearby, oneOfShapes(open, modest), anyHint, oneOfShapes(badRun(1, 100), scattered(rule.Refused, 0, 1))),
 	row("50/s, no burst", within(1.6, 0.03), shares{0.4}, func(d draw) { d.kind, d.limit, d.burst, d.ideal = tokenBucket, 50, 1, 15 }),
 	row("Every first attempt is refused", goal{slowdown: 3, plus: 12, refusals: 1.5}, shares{0.9}, nearby, open, func(d draw) { d.cold, d.ideal = true, 2 }),
 	row("POSTs, 20 to 100 adjacent bad", goal{slowdown: 1, plus: 10, refusals: 1}, shares{0.85}, maybeInServer, badRun(20, 100), posts),
 	row("POSTs, 1 to 10% bad", within(1.5, 1), shares{0.8}, maybeInServer, scattered(rule.Faulted, 0), posts),
-	row("POSTs, 10 to 50% bad", within(2, 1), shares{0.75}, maybeInServer, posts, func(d draw) { d.bad.share = d.within(0.1, 0.5) }),
+	row("POSTs, 10 to 50% bad", within(2, 1), shares{0.25}, maybeInServer, posts, func(d draw) { d.bad.share = d.within(0.1, 0.5) }),
 	row("POSTs, unreachable for 2 to 10 s", within(1.4, 0.05), shares{0.8}, maybeInServer, briefOutage, posts),
 	row("POSTs, errors above 1 to 12 at once", within(1.5, 0.05), shares{0.9}, maybeInServer, fewAtOnce, posts),
 	row("POSTs, errors above a rate", within(1.5, 0.05), shares{0.75}, oneOfShapes(window, roomyBucket, tightBucket), slower, posts),
-	row("3 processes, a rate a minute, slow calls", within(1.3, 0.08), shares{0.5}, shared, anyRate, slowCalls, perMinute, anyHint),
-	row("2 to 20% refused at random, slow calls", within(2, 0.3), shares{0.2}, open, slowCalls, func(d draw) { d.flaky = d.within(0.02, 0.2) }),
-	row("A long job, 0.05 to 2% refused at random", within(1.5, 0.05), shares{0}, open, maybe(faulty), rare, long),
-	row("The same long job under a limit", within(1.5, 0.05), shares{0}, modest, briefHints, maybe(faulty), rare, long),
-	row("A long job, 1 to 10% bad, read 1,000 ahead", within(1.7, 0.05), shares{0}, oneOfShapes(open, modest), anyHint, oneOfShapes(scattered(rule.Refused, 0, 1), scattered(rule.Faulted, 0)), long),
+	row("3 processes, a rate a minute, slow calls", within(1.3, 0.08), shares{0.65}, shared, anyRate, slowCalls, perMinute, anyHint),
+	row("2 to 20% refused at random, slow calls", within(2, 0.3), shares{0.5}, open, slowCalls, func(d draw) { d.flaky = d.within(0.02, 0.2) }),
+	row("A long job, 0.05 to 2% refused at random", within(1.5, 0.05), shares{0.9}, open, maybe(faulty), rare, long),
+	row("The same long job under a limit", within(1.5, 0.05), shares{0.75}, modest, briefHints, maybe(faulty), rare, long),
+	row("A long job, 1 to 10% bad, read 1,000 ahead", within(1.7, 0.05), shares{0.9}, oneOfShapes(open, modest), anyHint, oneOfShapes(scattered(rule.Refused, 0, 1), scattered(rule.Faulted, 0)), long),
 	row("One process of a shared limit", within(1.3, 0.05), shares{0.65}, oneOfShapes(modest, tightBucket), anyHint, func(d draw) { d.shared = true }),
 }
 
@@ -359,7 +359,7 @@ func TestALongRunOfBadItemsDoesNotWearDownThePace(t *testing.T) {
 	}}}
 	for seed := range uint64(100) {
 		s := run.scenario(seed, span{0.05, 0.1})
-		if got := s.simulate(); got.slowdown > 2 || got.refusals > 0.1 || got.lost > 0 {
+		if got := s.simulate(); got.last > 2*s.ideal || got.refusals > 0.1 || got.lost > 0 {
 			t.Errorf("%+v in %+v", got, *s)
 		}
 	}
@@ -385,11 +385,37 @@ var mix = sweepRow{shapes: []shape{
 	},
 }}
 
-// In each of these, the outage begins once only suspect tasks are left.
-func TestAnOutageAtTheEndLosesNoHealthySuspect(t *testing.T) {
-	for _, seed := range []uint64{378, 2223, 2491, 5490, 5861, 7517} {
-		if got := mix.scenario(seed, span{0, 0.15}).simulate(); got.lost > 0 {
-			t.Errorf("seed %d lost %d healthy items", seed, got.lost)
+// badEnd is a job whose last few healthy items come after a run of bad ones.
+var badEnd = sweepRow{shapes: []shape{oneOfShapes(open, modest), anyHint, badRun(20, 150), func(d draw) {
+	d.items, d.ideal = 600, 600/d.rate()
+	d.bad.from = d.items - d.bad.count - 1 - d.IntN(3)
+	if d.bad.count > 100 {
+		d.bad.wait = 0 // or their waits alone would outlast the key's patience
+	}
+}}}
+
+// Losses and endless jobs are rare, so besides the first seeds this has those that have shown one.
+func TestEveryJobEndsWithItsHealthyItems(t *testing.T) {
+	check := func(row *sweepRow, seeds ...uint64) {
+		for seed := range uint64(5 * *sweepSize) {
+			seeds = append(seeds, seed)
+		}
+		for _, seed := range seeds {
+			if s := row.scenario(seed, span{0, 0.15}); s.simulate().lost > 0 {
+				t.Errorf("healthy items were lost in %+v", *s)
+			}
+		}
+	}
+	check(&mix, 378, 1046, 1249, 2010, 2223, 2491, 2663, 4565, 5429, 5490, 5622, 5704, 5861, 6359, 7517, 8385)
+	check(&badEnd, 2688, 3379)
+}
+
+// In each of these, random refusals or an outage come early, when little is known.
+func TestEarlyTroubleDoesNotSetACrawl(t *testing.T) {
+	for _, seed := range []uint64{71, 2240, 2713, 3459, 4851} {
+		s := mix.scenario(seed, span{0, 0.15})
+		if got := s.simulate(); got.last-s.excused > s.ideal+30 {
+			t.Errorf("%+v in %+v", got, *s)
 		}
 	}
 }

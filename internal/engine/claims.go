@@ -176,6 +176,7 @@ func (e *Engine) hear() {
 	cs := &st.claims
 	report := cs.member.Receive()
 	cs.outage = report.Outage
+	st.sched.SetElsewhere(report.Elsewhere)
 	// What ends a claim goes before what would start it.
 	if report.Limit > 0 {
 		st.setLimit(report.Limit)

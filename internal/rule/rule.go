@@ -65,6 +65,9 @@ type Load struct {
 	Queued  int  // tasks that are due and have no slots
 	Tasks   int  // in any state
 	Crowded bool // other keys use over half of the limiter's slots
+
+	// Slots of all keys: in this limiter, and in the others that share its limit.
+	Here, Elsewhere int
 }
 
 // A History is what is known of a task's attempts.
@@ -79,6 +82,7 @@ type Flight struct {
 	Serial    int64 // numbers the key's attempts
 	Epoch     int   // of the rule's settings
 	Level     int   // slots in use, with its own
+	Crowd     int   // the same, without other tasks that have been refused
 	Probe     bool  // it was taken from far down the queue
 	Announced bool  // it has passed on a quota
 }
@@ -86,14 +90,16 @@ type Flight struct {
 // Refusals are the attempts that the downstream has refused.
 type Refusals struct {
 	Count     int
-	Since     Time  // the start of the first
-	Serial    int64 // the key's latest attempt, at the end of the first, or of the last that was overtaken
-	Epoch     int   // of the rule's settings, at the end of the last
-	Overtaken int   // how many came after a later attempt had succeeded
-	Strikes   int   // how many were the task's own fault
-	Pardoned  int64 // names the outage in which it last had a turn without a pause
-	Witness   bool  // it has been counted against the downstream
-	Presumed  bool  // the first was put down to the task, as others have been bad
+	Since     Time          // the start of the first
+	Serial    int64         // the key's latest attempt, at the end of the first, or of the last that was overtaken
+	Epoch     int           // of the rule's settings, at the end of the last
+	Overtaken int           // how many came after a later attempt had succeeded
+	Strikes   int           // how many were the task's own fault
+	Unheard   int           // how many came with no success since the one before, in a row
+	Waited    time.Duration // for which those have kept it, apart from any time in the queue
+	Kind      Kind          // of the last
+	Witness   bool          // it has been counted against the downstream
+	Presumed  bool          // one was put down to the task without proof, as others have been bad
 }
 
 // A Hold says why an attempt must not start. The zero Hold lets it.
@@ -145,6 +151,7 @@ const (
 type Verdict struct {
 	Pause time.Duration // the key starts nothing for this long
 	Probe bool          // its next task is a distant one, as those nearby may all be bad
+	Stale int64         // or best of all, one whose last attempt came before this
 
 	Final bool  // the task is not tried again
 	Spent int   // it has spent at least this many retries

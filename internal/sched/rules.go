@@ -65,7 +65,7 @@ func (b *rulebook[T]) attemptOf(t *Task[T], k *key[T]) *rule.Attempt {
 
 func (k *key[T]) load(all *slots[T]) rule.Load {
 	l := rule.Load{Used: k.used, Ceiling: k.ceiling(all.limit), Running: k.running, Queued: k.top.queue.Len(), Tasks: k.tasks}
-	l.Crowded = all.used-k.used > all.limit/2
+	l.Crowded, l.Here, l.Elsewhere = all.used-k.used > all.limit/2, all.used, all.elsewhere
 	if k.resuming != nil {
 		l.Queued += k.resuming.queue.Len()
 	}

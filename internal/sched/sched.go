@@ -74,6 +74,9 @@ func (s *Scheduler[T]) NeedsTime() bool {
 // SetLimit changes the number of slots.
 func (s *Scheduler[T]) SetLimit(n int) { s.slots.limit = n }
 
+// SetElsewhere tells how many slots of a shared limit other processes use.
+func (s *Scheduler[T]) SetElsewhere(n int) { s.slots.elsewhere = n }
+
 // SetPaused stops or allows the start of new attempts.
 func (s *Scheduler[T]) SetPaused(paused bool) { s.paused = paused }
 
@@ -333,12 +336,12 @@ func (s *Scheduler[T]) Report(t *Task[T], o *rule.Outcome) rule.Verdict {
 		t.placing = samePlace
 	}
 	if v.Probe {
-		k.laneOf(t).liftProbe(t)
+		k.laneOf(t).liftProbe(t, v.Stale)
 	}
 	if v.Pause > 0 {
 		s.keys.pause(k, s.now, rule.After(s.now, v.Pause))
 	}
-	if v.GiveUp != nil {
+	if v.GiveUp != nil && v.GiveUpFor > 0 {
 		s.keys.pause(k, s.now, rule.After(s.now, v.GiveUpFor))
 		k.gaveUp = v.GiveUp
 	}

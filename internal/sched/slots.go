@@ -10,8 +10,9 @@ type count struct {
 // slots counts what tasks hold: overall, at their level and in their key.
 type slots[T any] struct {
 	count
-	limit  int
-	levels levels[T]
+	limit     int
+	elsewhere int // in use in other processes, as last heard
+	levels    levels[T]
 }
 
 // add changes the counts overall and in k.
