@@ -961,7 +961,11 @@ func inTurn(callers, items int, call func(item int)) {
 // Callers that each wait for their call leave no queue to take a probe from.
 func TestAdaptiveLosesNothingInAClosedLoop(t *testing.T) {
 	const items = 200
+	seeds := []uint64{9815} // a healthy task is overtaken ten times under lasting overload
 	for seed := range uint64(*closedLoops) {
+		seeds = append(seeds, seed)
+	}
+	for _, seed := range seeds {
 		synctest.Test(t, func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			callers, latency := oneOf(random, 1, 2, 4, 8, 32), oneOf(random, tenth/10, tenth, time.Second, 5*time.Second)

@@ -19,6 +19,7 @@ const (
 	fewOvertakes  = 4.0
 	manyOvertakes = 9.0 // while refused tasks recover
 	luckGain      = 2.0 // more for each strike of a task that did
+	shareGain     = 2.0 // times as many more, if every success came after a refusal
 
 	commonLuck   = 0.01 // of the successes came after a refusal
 	severalLucky = 1.5  // since one fault is no sign of more
@@ -78,7 +79,8 @@ func (r *Rule) convicts(h *rule.Refusals, wait time.Duration) bool {
 	case e.recovered < h.Since:
 		return float64(h.Overtaken) > fewOvertakes+luckGain*e.unluckiest
 	default:
-		return float64(h.Overtaken) > manyOvertakes+luckGain*e.unluckiest
+		share := e.recoveries / max(r.control.noise.seen, 1)
+		return float64(h.Overtaken) > manyOvertakes*(1+shareGain*share)+luckGain*e.unluckiest
 	}
 }
 
