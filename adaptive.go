@@ -64,8 +64,8 @@ func StartAt(n int) AdaptiveOption {
 // Once 200 tasks in a row have ended so, new ones get the same error for the next
 // 10 seconds. After a wait that is too long they get it until that is over, but for
 // an hour at most. Then they are tried, and a success makes all well again.
-// While a task of the key is running, refusals end only tasks that seem to be bad,
-// and only if the downstream has lately taken that many at once.
+// While a task of the key is running, refusals end only single tasks that seem to be
+// bad. Attempts that hang until they fail end all the same.
 func GiveUpAfter(d time.Duration) AdaptiveOption {
 	return AdaptiveOption{func(c *adaptive.Config) {
 		mustBeAtLeast(1, d, "GiveUpAfter: d")

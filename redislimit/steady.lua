@@ -35,8 +35,9 @@ if #ARGV == 21 and state.format == PLAIN_FORMAT and state.sweepAt > now and stat
         state.used, state.line = state.used - freed + grants, line
         redis.call('HSET', KEY, myField, cmsgpack.pack(me), field, cmsgpack.pack(batch), STATE_FIELD, cmsgpack.pack(state))
       end
-      return string.format(state.used > me.held and '%s %d %d %d %d %s %d -1 0 0\nelsewhere %d' or '%s %d %d %d %d %s %d -1 0 0',
-        epoch, ends, me.wants > 0 and state.sweepAt - now or -1, state.setLimit or 0, state.setAt, number, granted, state.used - me.held)
+      local news = state.used > me.held and string.format('\nelsewhere %d', state.used - me.held) or ''
+      return string.format('%s %d %d %d %d %s %d -1 0 0%s',
+        epoch, ends, me.wants > 0 and state.sweepAt - now or -1, state.setLimit or 0, state.setAt, number, granted, news)
     end
   end
 end

@@ -17,7 +17,7 @@ type evidence struct {
 	newestAt   rule.Time // when it began
 	recovered  rule.Time // when a task that had been refused last did
 	undo       *undo     // of the refusals since then
-	recoveries float64   // how many lately have
+	recoveries float64   // recent successes of tasks that had been refused
 	unluckiest float64   // the most strikes of a recent task that then succeeded
 	crowd      float64   // the largest Flight.Crowd of a recent success
 	fresh      int64     // the latest first attempt that has been refused

@@ -136,12 +136,16 @@ const memory = 5 * time.Minute
 const timerSlack = time.Millisecond
 
 func newController(start int) controller {
-	return controller{start: start, settings: settings{concurrency: float64(start), patience: 1}}
+	return controller{start: start, settings: newSettings(float64(start))}
+}
+
+func newSettings(concurrency float64) settings {
+	return settings{concurrency: concurrency, patience: 1}
 }
 
 // startOver forgets the settings, and what they rest on.
 func (c *controller) startOver() {
-	c.settings, c.last, c.trial = settings{concurrency: min(c.concurrency, float64(c.start)), patience: 1}, epoch{}, trial{}
+	c.settings, c.last, c.trial = newSettings(min(c.concurrency, float64(c.start))), epoch{}, trial{}
 	c.refusals.blackout = 0
 }
 

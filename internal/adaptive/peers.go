@@ -17,8 +17,8 @@ const (
 	peerRounds = 2.49 // make a block,
 	peerLeast  = 8.0  // of at least this many
 	peerGain   = 1.29 // the least that is worth taking
-	peerMost   = 4.0
-	peerTrust  = 1.22
+	peerMost   = 4.0  // and the most that is taken at once
+	peerPower  = 1.22 // of the gain that is taken
 )
 
 func (p *peers) present() bool { return p.before > 0.5 }
@@ -32,7 +32,7 @@ func (p *peers) left(l load) float64 {
 	own, others, before := p.own/p.count, p.others/p.count, p.before
 	*p = peers{before: others}
 	if more := (before + own) / (others + own); more > peerGain {
-		return min(math.Pow(more, peerTrust), peerMost)
+		return min(math.Pow(more, peerPower), peerMost)
 	}
 	p.before = max(before, others)
 	return 1

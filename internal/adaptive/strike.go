@@ -49,7 +49,7 @@ func (r *Rule) strike(now rule.Time, a *rule.Attempt, o *rule.Outcome, v *rule.V
 	switch unsure := r.unsure(h); {
 	case h.Waited >= patience, h.Unheard > 1 && r.overdue(now) && a.Load.Running == 0:
 		v.Final, v.Err = true, r.abandon(1, o)
-	case r.convicts(h, o.Wait):
+	case r.convicts(h, o.Wait, unsure):
 		v.Free, v.Spent = false, h.Count-1
 	case unsure && h.Unheard > 0:
 		v.Delay = max(v.Delay, min(e.spacing(now, h), patience-h.Waited))
@@ -68,13 +68,13 @@ func (r *Rule) unsure(h *rule.Refusals) bool {
 
 // convicts reports whether a suspect is to spend its retries. Where healthy tasks get refused
 // too, only the successes of others count against it, and the more so the unluckier those are.
-func (r *Rule) convicts(h *rule.Refusals, wait time.Duration) bool {
+func (r *Rule) convicts(h *rule.Refusals, wait time.Duration, unsure bool) bool {
 	switch e := &r.evidence; {
 	case e.blamed != 0:
 		return false
 	case wait > longestPause && h.Overtaken > 2 && (e.recovered == 0 || wait > memory):
 		return true // such waits are too dear for a wide margin
-	case !r.unsure(h):
+	case !unsure:
 		return float64(h.Strikes) > 2+4*e.unluckiest
 	case e.recovered < h.Since:
 		return float64(h.Overtaken) > fewOvertakes+luckGain*e.unluckiest

@@ -239,7 +239,7 @@ var troubleRows = []sweepRow{
 	row("Announced, window with an epoch", within(1.3, 0.03), shares{0.8}, window, announced, longHint, func(d draw) {
 		d.kind, d.epoch, d.period = lazyWindow, true, oneOf(d, 1.0, 1, 2, 5)
 	}),
-	row("Sliding count of 1 to 10 s, refusals too", within(1.3, 0.08), shares{0.45}, sliding(slidingCount)),
+	row("Sliding count of 1 to 10 s, refusals too", within(1.3, 0.08), shares{0.5}, sliding(slidingCount)),
 	row("Sliding window of 1 to 10 s", within(1.3, 0.08), shares{0.55}, sliding(slidingWindow), longHint, func(d draw) { d.announce = d.IntN(2) == 0 }),
 	row("20/s, no burst", within(1.6, 1), shares{0.65}, func(d draw) { d.kind, d.limit, d.burst, d.ideal = tokenBucket, 20, 1, 25 }),
 	row("3 processes", within(1.3, 1), shares{0.8}, modest, anyHint, shared),
