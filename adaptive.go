@@ -69,7 +69,7 @@ func StartAt(n int) AdaptiveOption {
 func GiveUpAfter(d time.Duration) AdaptiveOption {
 	return AdaptiveOption{func(c *adaptive.Config) {
 		mustBeAtLeast(1, d, "GiveUpAfter: d")
-		c.GiveUpAfter, c.LoneWait, c.LongestWait = d, d, d
+		c.GiveUpAfter, c.LoneWait, c.LongestWait, c.TurnsFor = d, d, d, 0
 	}}
 }
 

@@ -18,7 +18,7 @@ import (
 	"github.com/atmost/atmost"
 )
 
-var closedLoops = flag.Int("loops", 60, "scenarios for TestAdaptiveLosesNothingInAClosedLoop")
+var closedLoops = flag.Int("loops", 60, "scenarios for each TestAdaptiveLosesNothing…")
 
 // A service is a downstream in simulated time.
 type service struct {
@@ -487,17 +487,37 @@ func TestAdaptivePausesForAShortWaitOnOneWord(t *testing.T) {
 }
 
 func TestAdaptiveWaitsOutABanThatOvertakesItsRefusal(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var banned atomic.Bool
-		_, failed := healthyTime(func(item int, at time.Duration) error {
-			if item == 300 && !banned.Swap(true) {
-				time.Sleep(tenth / 2)
-				return atmost.Throttled(errBoom, 0)
-			}
-			return errorIf(banned.Load() && at < 12*time.Second, atmost.MaybeThrottled(errBoom))
+	for name, c := range map[string]struct{ from, forbidden int }{"mid-run": {300, 0}, "in the first round": {0, 0}, "after forbidden items": {300, 20}} {
+		bubble(t, name, func(t *testing.T) {
+			var banned atomic.Bool
+			_, failed := healthyTime(func(item int, at time.Duration) error {
+				if item >= 100 && item < 100+c.forbidden {
+					return atmost.MaybeThrottled(errBoom)
+				}
+				if item == c.from && !banned.Swap(true) {
+					time.Sleep(tenth / 2)
+					return atmost.Throttled(errBoom, 0)
+				}
+				return errorIf((banned.Load() || c.from == 0) && at < 12*time.Second, atmost.MaybeThrottled(errBoom))
+			})
+			equal(t, "failures", len(failed), c.forbidden)
 		})
-		equal(t, "failures", len(failed), 0)
-	})
+	}
+}
+
+func TestAdaptiveStopsRepeatingDenialsThatNeverEnd(t *testing.T) {
+	for accepted, most := range map[int]int{0: 1030, 100: 1300} {
+		bubble(t, fmt.Sprint("after ", accepted, " successes"), func(t *testing.T) {
+			var attempts atomic.Int64
+			_, err := atmost.Map(bg, atmost.New(16, atmost.Adaptive()), upTo(1000), func(_ context.Context, item int) (int, error) {
+				attempts.Add(1)
+				time.Sleep(tenth)
+				return item, errorIf(item >= accepted, atmost.MaybeThrottled(errBoom))
+			}, atmost.KeepGoing())
+			is(t, err, errBoom)
+			inRange(t, "attempts", int(attempts.Load()), 1000, most)
+		})
+	}
 }
 
 func TestAdaptiveDoesNotStallOnRefusalsThatAreNotAboutLoad(t *testing.T) {
@@ -527,7 +547,7 @@ func TestAdaptiveDoesNotStallOnRefusalsThatAreNotAboutLoad(t *testing.T) {
 }
 
 func TestAdaptiveTriesEachTaskBeforeItGivesUp(t *testing.T) {
-	for _, wait := range []time.Duration{0, time.Second} {
+	for _, wait := range []time.Duration{0, time.Second, 30 * time.Second, 10 * time.Minute} {
 		bubble(t, wait.String(), func(t *testing.T) {
 			bad := func(item int) bool { return item >= 500 && item%40 != 0 }
 			s := service{latency: tenth, wait: wait, refuses: func(item, _ int) bool { return bad(item) }}
@@ -643,22 +663,25 @@ func TestAdaptiveGivesUp(t *testing.T) {
 		s.refuses = func(int, int) bool { return time.Now().Before(back) }
 		s.finishes(t, l, 500)
 	})
-	bubble(t, "on a downstream that answers and then hangs", func(t *testing.T) {
-		l, began := atmost.New(8, atmost.Adaptive()), time.Now()
-		failed := 0
-		for _, r := range atmost.Stream(hour(t), l, slices.Values(upTo(2000)), func(ctx context.Context, item int) (int, error) {
-			if time.Sleep(time.Duration(item%7) * tenth); item >= 200 {
-				<-ctx.Done()
+	// With little look-ahead, only a turn for each shows that 200 in a row are no run of bad ones.
+	for ahead, most := range map[int]time.Duration{1000: 8 * time.Minute, 128: (200/8 + 2) * time.Minute} {
+		bubble(t, fmt.Sprint("on a downstream that answers and then hangs, reading ahead ", ahead), func(t *testing.T) {
+			l, began := atmost.New(8, atmost.Adaptive()), time.Now()
+			failed := 0
+			for _, r := range atmost.Stream(hour(t), l, slices.Values(upTo(2000)), func(ctx context.Context, item int) (int, error) {
+				if time.Sleep(time.Duration(item%7) * tenth); item >= 200 {
+					<-ctx.Done()
+				}
+				return item, ctx.Err()
+			}, atmost.Retry(3), atmost.Timeout(time.Minute), atmost.LookAhead(ahead)) {
+				if r.Err != nil {
+					failed++
+				}
 			}
-			return item, ctx.Err()
-		}, atmost.Retry(3), atmost.Timeout(time.Minute)) {
-			if r.Err != nil {
-				failed++
-			}
-		}
-		equal(t, "failures", failed, 1800)
-		inRange(t, "time", time.Since(began), 2*time.Minute, 6*time.Minute)
-	})
+			equal(t, "failures", failed, 1800)
+			inRange(t, "time", time.Since(began), 2*time.Minute, most)
+		})
+	}
 	bubble(t, "on a bad task beside one that stays open", func(t *testing.T) {
 		l := atmost.New(8, atmost.Adaptive())
 		slot, err := l.Acquire(bg)
@@ -961,7 +984,7 @@ func inTurn(callers, items int, call func(item int)) {
 // Callers that each wait for their call leave no queue to take a probe from.
 func TestAdaptiveLosesNothingInAClosedLoop(t *testing.T) {
 	const items = 200
-	seeds := []uint64{9815} // a healthy task is overtaken ten times under lasting overload
+	seeds := []uint64{9815, 35565} // a healthy task is overtaken ten times under lasting overload
 	for seed := range uint64(*closedLoops) {
 		seeds = append(seeds, seed)
 	}

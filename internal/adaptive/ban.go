@@ -11,31 +11,49 @@ import (
 // banMemory is for how long a denial may be the result of a refusal.
 const banMemory = 10 * time.Second
 
+// denials are what is known of them.
+type denials struct {
+	refused   int64     // the key's latest attempt at the last refusal, until a later one succeeds
+	waryUntil rule.Time // until when one may be a ban all the same
+	inARow    int       // that were believed
+	accepted  bool      // not all answers have been denials
+}
+
 // expectBan notes a refusal that may earn one.
-func (e *evidence) expectBan(now rule.Time, kind rule.Kind) {
-	if kind == rule.Refused {
-		e.waryUntil = max(e.waryUntil, now+banMemory)
-	} else if kind == rule.Denied && e.probes > 1 {
-		e.waryUntil = now + memory // it does ban, and the next denial may overtake its refusal
+func (r *Rule) expectBan(now rule.Time, kind rule.Kind) {
+	if d := &r.evidence.denials; kind == rule.Refused {
+		d.refused, d.waryUntil = r.quota.starts, max(d.waryUntil, now+banMemory)
+	} else if kind == rule.Denied && r.evidence.probes > 1 {
+		d.waryUntil = now + memory // it does ban, and the next denial may overtake its refusal
 	}
 }
 
 // banned reports whether the denial of a may be a ban.
 func (r *Rule) banned(now rule.Time, a *rule.Attempt) bool {
-	e := &r.evidence
-	return e.waryUntil != 0 && (e.blamed != 0 || now < e.waryUntil && a.History.Refusals.Overtaken < 2)
+	e, h := &r.evidence, &a.History.Refusals
+	d, proven := &e.denials, h.Overtaken > 1 && h.Kind == rule.Denied
+	return d.refused != 0 || d.waryUntil != 0 && e.blamed != 0 || now < d.waryUntil && !proven
 }
 
 // tooSoonToTell reports whether the denial of a may have overtaken the refusal that
-// earned a ban. The task then goes once more, unless others have done so in vain.
-func (r *Rule) tooSoonToTell(now rule.Time, a *rule.Attempt) bool {
+// earned a ban. The task then goes once more, unless many in a row have been denied.
+func (r *Rule) tooSoonToTell(a *rule.Attempt) bool {
 	e, h := &r.evidence, &a.History.Refusals
-	if h.Count > 0 {
-		e.sureUntil = now + banMemory
-	}
-	if now < e.sureUntil || a.Load.Running == 0 || e.newest == 0 {
+	if h.Kind == rule.Denied || a.Load.Running == 0 || e.denials.inARow >= manyTasks || !e.denials.accepted && e.denials.inARow >= manyWitnesses {
 		return false
 	}
-	h.Count, h.Kind, h.Since, h.Serial = 1, rule.Denied, a.History.Flight.Started, r.quota.starts
+	if h.Kind = rule.Denied; h.Count == 0 {
+		h.Count, h.Since, h.Serial = 1, a.History.Flight.Started, r.quota.starts
+	}
 	return true
+}
+
+// answered is for a success, or a denial that is believed.
+func (d *denials) answered(serial int64, denied bool) {
+	if d.inARow++; denied {
+		return
+	}
+	if d.inARow, d.accepted = 0, true; serial > d.refused {
+		d.refused = 0
+	}
 }

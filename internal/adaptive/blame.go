@@ -23,13 +23,12 @@ type evidence struct {
 	fresh      int64     // the latest first attempt that has been refused
 	freshAt    rule.Time // when one last was
 	streak     streak
-	waryUntil  rule.Time // until when a denial may be a ban
-	sureUntil  rule.Time // and until when it is believed at once
+	denials    denials
 
 	// Since the downstream last seemed well:
 	blamed    int64     // the key's latest attempt when the downstream was first blamed, or 0
 	probed    int64     // and when it last was
-	since     rule.Time // when it first was
+	since     rule.Time // from when tasks have been waited for
 	promised  rule.Time // the end of the long wait that it named
 	strikes   int       // of all tasks
 	changed   bool      // a task has been refused in another way than before, as by an outage
@@ -37,6 +36,7 @@ type evidence struct {
 	stubborn  bool      // the task that was last blamed on it had sat out a named wait
 	witnesses int       // the tasks that it refused
 	probes    int       // the refusals of attempts that each began after the one before
+	turns     turns
 }
 
 const (
@@ -51,7 +51,7 @@ const (
 func (r *Rule) answered(now rule.Time, a *rule.Attempt, denied bool) {
 	e, f, h := &r.evidence, &a.History.Flight, &a.History.Refusals
 	e.newest, e.newestAt, r.abandoned = max(e.newest, f.Serial), max(e.newestAt, f.Started), 0
-	e.since, e.promised, e.strikes, e.changed, e.spared = 0, 0, 0, false, false
+	e.since, e.promised, e.strikes, e.changed, e.spared, e.turns = 0, 0, 0, false, false, turns{}
 	if e.blamed != 0 && f.Serial > e.blamed {
 		if e.stubborn && e.probes == 1 && h.Count == 0 && e.undo != nil {
 			// The very next got through, so there is no need to await its third attempt.
@@ -63,6 +63,8 @@ func (r *Rule) answered(now rule.Time, a *rule.Attempt, denied bool) {
 		r.control.noise.refill()
 	}
 	e.noteCrowd(a)
+	r.weighScarcity(now, h)
+	e.denials.answered(f.Serial, denied)
 	if e.streak.succeeded(f) && e.undo != nil {
 		r.takeBack()
 	}
@@ -82,8 +84,14 @@ func (r *Rule) record(now rule.Time, a *rule.Attempt, kind rule.Kind, crowdedOut
 	switch {
 	case h.Count == 0:
 		h.Since, h.Serial = f.Started, r.quota.starts
+		if e.blamed == 0 {
+			r.scarcity.tried++
+		}
 		e.fresh, e.freshAt = max(e.fresh, f.Serial), now
 	case overtaken:
+		if h.Overtaken == 0 {
+			c.noise.repeats.refused++
+		}
 		if h.Serial, h.Unheard, h.Waited = r.quota.starts, 0, 0; !crowdedOut {
 			h.Overtaken++
 		}
@@ -100,14 +108,19 @@ func (r *Rule) record(now rule.Time, a *rule.Attempt, kind rule.Kind, crowdedOut
 // refused weighs an attempt that did not get through, and might another time.
 func (r *Rule) refused(now rule.Time, a *rule.Attempt, o *rule.Outcome) rule.Verdict {
 	c, e, f, h := &r.control, &r.evidence, &a.History.Flight, &a.History.Refusals
-	e.expectBan(now, o.Kind)
+	r.expectBan(now, o.Kind)
+	r.openTurns(now)
+	e.turns.grace = max(e.turns.grace, r.contest(a))
+	r.endTurn(now, a, o.Wait)
 	c.doom(now, flightOf(a))
 	again, crowdedOut := h.Count > 0, e.crowdsOut(a)
 	overtaken := r.record(now, a, o.Kind, crowdedOut)
 
 	alone := f.Started == c.epoch.began && (again || f.Level == a.Weight)
 	inStreak := e.streak.failed(f, again && !o.Final, alone)
-	v := rule.Verdict{Free: true, KeepPlace: !inStreak, Delay: o.Wait, Probe: again || e.streak.alone && (o.Final || e.streak.passed > 0)}
+	hung := e.newest > 0 && now-f.Started > 2*c.answerTime()
+	v := rule.Verdict{Free: true, KeepPlace: !inStreak && !hung, Delay: o.Wait}
+	v.Probe = again || e.streak.alone && (o.Final || e.streak.passed > 0)
 	suspect := h.Presumed || h.Overtaken > 1 || h.Overtaken > 0 && e.recovered < h.Since
 	struck := again && suspect && (overtaken || e.blamed == 0)
 	if f.Probe && !again && !c.noise.plausible() {
@@ -123,9 +136,12 @@ func (r *Rule) refused(now rule.Time, a *rule.Attempt, o *rule.Outcome) rule.Ver
 		h.Presumed = true
 	case e.blamed != 0 && (h.Strikes > 0 || h.Overtaken > 0), h.Overtaken > 0 && h.Unheard > 1:
 		// A suspect is no witness against the downstream, so it pauses nothing.
+		if !e.fewWitnesses() && r.overdue(now) && r.givesUp(now, a, o, &v) {
+			return v
+		}
 		c.setAside(flightOf(a))
 		if struck = true; r.lastRound(now, r.deadline(h), a) > 0 {
-			v.Stale = e.blamed
+			v.Lift = e.turns.next()
 		}
 	case e.blamed != 0 && !c.noise.expected():
 		r.blame(now, a, o, &v)
@@ -134,8 +150,10 @@ func (r *Rule) refused(now rule.Time, a *rule.Attempt, o *rule.Outcome) rule.Ver
 		r.blame(now, a, o, &v)
 		struck = false
 	case struck && !c.noise.doubted, r.quota.wasEarly(f):
-		c.excused(flightOf(a))
-	case e.newest > 0 && c.noise.excuses(o.Kind != rule.Refused, o.Wait > credibleWait):
+		if c.excused(flightOf(a)); h.Count <= 2 && c.noise.repeats.bad() > 0 {
+			c.held(flightOf(a)) // or the pace would seem unused, and never rise
+		}
+	case e.newest > 0 && h.Unheard < manyWitnesses && c.noise.excuses(o.Kind != rule.Refused, o.Wait > credibleWait):
 		c.excused(flightOf(a))
 		c.held(flightOf(a))
 		h.Presumed = h.Presumed || !again && c.noise.mostlyBad()
@@ -147,6 +165,7 @@ func (r *Rule) refused(now rule.Time, a *rule.Attempt, o *rule.Outcome) rule.Ver
 		r.blame(now, a, o, &v)
 		struck = struck && overtaken
 	}
+	e.turns.hangs = hung && e.blamed != 0 && !o.Final
 	if struck {
 		r.strike(now, a, o, &v)
 	}
@@ -180,14 +199,19 @@ func (r *Rule) blame(now rule.Time, a *rule.Attempt, o *rule.Outcome, v *rule.Ve
 	case f.Serial > e.probed:
 		e.probes, e.probed = e.probes+1, r.quota.starts
 	}
+	r.openTurns(now)
 	e.stubborn = h.Count == 2 && o.Wait >= dearWait
 	// A wait binds the key only as far as other tasks have borne it out.
 	if o.Wait <= credibleWait<<min(3*e.probes, 30) && (h.Count == 1 || e.probes > 1) || e.probes > 3 {
 		v.Pause = o.Wait
 	}
+	if v.Pause <= r.config.LongestWait && r.waitsInVain(now, a) {
+		v.Pause = 0
+	}
 	// A task that has been refused is a poor test where some are bad. But it gets every
 	// other turn, since some downstreams refuse every first attempt.
-	v.Probe = v.Probe || e.probes == 0 && c.noise.bad > 1 || e.probes%2 == 1 || v.Pause < o.Wait
+	v.Probe = v.Probe || e.probes == 0 && c.noise.bad > 1 || e.probes%2 == 1 || e.probes > 4 && e.probes%4 != 0 || v.Pause < o.Wait
+	v.Last = o.Wait > credibleWait && e.probes%2 == 0
 	if r.givesUp(now, a, o, v) {
 		return
 	}
@@ -197,10 +221,10 @@ func (r *Rule) blame(now rule.Time, a *rule.Attempt, o *rule.Outcome, v *rule.Ve
 	}
 	c.refused(now, flightOf(a), loadOf(a), v.Pause, o.Kind == rule.Faulted)
 	if gap := r.lastRound(now, deadline, a); gap > 0 {
-		v.Probe, v.Stale, deadline = true, e.blamed, now+gap
+		v.Lift, deadline = e.turns.next(), now+gap
 	}
 	if now >= deadline && a.Load.Running == 0 && h.Count > 1 {
-		v.Free, v.Spent = r.tolerance() == r.config.GiveUpAfter, h.Count-1
+		v.Free, v.Spent = r.tolerance() >= r.config.GiveUpAfter, h.Count-1
 	} else if now < deadline && v.Pause == 0 {
 		c.pausedUntil = max(paused, min(c.pausedUntil, deadline)) // for a last try on time
 	}

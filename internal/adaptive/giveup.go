@@ -7,19 +7,22 @@ import (
 	"github.com/atmost/atmost/internal/rule"
 )
 
-const (
-	manyWitnesses = 8   // show that a downstream which has answered is down
-	manyAbandoned = 200 // in a row are no run of bad ones, so new tasks are turned away
-)
+// manyWitnesses show that a downstream which has answered is down.
+const manyWitnesses = 8
 
 // tolerance returns for how long refusals are waited out. If the downstream has never
 // answered, then the fewer tasks have had them, the likelier it is that those are at fault.
 func (r *Rule) tolerance() time.Duration {
 	if r.evidence.newest > 0 {
-		return r.config.GiveUpAfter
+		return r.patience()
 	}
 	n := float64(max(r.evidence.witnesses, 1))
 	return min(seconds(r.config.LoneWait.Seconds()*n*n), r.config.GiveUpAfter)
+}
+
+// patience returns for how long a downstream that has answered is waited for.
+func (r *Rule) patience() time.Duration {
+	return rule.After(r.config.GiveUpAfter, r.evidence.turns.grace)
 }
 
 // fewWitnesses reports whether the tasks that have been refused may all be bad. Each
@@ -38,7 +41,7 @@ func (r *Rule) deadline(h *rule.Refusals) rule.Time {
 // overdue reports whether the downstream has been blamed for as long as it is waited for.
 func (r *Rule) overdue(now rule.Time) bool {
 	e := &r.evidence
-	return e.since != 0 && now-max(e.since, e.promised) >= r.config.GiveUpAfter
+	return e.since != 0 && now-max(e.since, e.promised) >= r.patience()
 }
 
 // mayBeFull reports whether running tasks, which may yet succeed, explain the refusal of a.
@@ -60,38 +63,42 @@ func (r *Rule) givesUp(now rule.Time, a *rule.Attempt, o *rule.Outcome, v *rule.
 	case v.Pause > c.LongestWait:
 		r.giveUp(now, v.Pause, rule.GaveUp(toldToWait(v.Pause), o.Err), v)
 		e.since = 0
-	case !r.overdue(now) || r.mayBeFull(now, a, o):
+	case !r.overdue(now) || r.mayBeFull(now, a, o) || e.turns.hangs && !r.overdue(a.History.Flight.Started):
 		return false
 	case e.fewWitnesses():
-		if now < r.deadline(&a.History.Refusals) {
+		if now < r.deadline(&a.History.Refusals) || r.owesTurn(a) {
 			return false
 		}
 		r.control.setAside(flightOf(a))
-		v.Pause, v.Final, v.Err = 0, true, r.abandon(1, o)
+		v.Pause, v.Final, v.Err = 0, true, r.abandon(1, a, o)
 		return true
-	default:
-		if err := r.abandon(a.Load.Tasks, o); r.abandoned >= manyAbandoned {
-			r.giveUp(now, max(v.Pause, longestPause), err, v)
-		} else {
-			v.GiveUp, r.control.pausedUntil = err, rule.After(now, max(v.Pause, time.Second))
-			if e.newest > 0 && !e.spared { // so few may have been bad after all
-				e.since, e.promised, e.spared = 0, 0, true
-			}
+	case r.untried(a) > 0 && r.awaitsTurns():
+		ends := 1
+		if r.owesTurn(a) {
+			ends = 0
 		}
+		v.GiveUp, v.Lift = r.abandon(ends, a, o), e.turns.next()
+		r.endRound(now, a, v)
+	case r.fewTasks(a):
+		v.GiveUp = r.abandon(a.Load.Tasks, a, o)
+		if r.endRound(now, a, v); e.newest > 0 && !e.spared && a.Load.Running == 0 { // so few may have been bad after all
+			e.since, e.promised, e.spared = 0, 0, true
+		}
+	default:
+		r.giveUp(now, max(v.Pause, longestPause), r.abandon(manyTasks, a, o), v)
 	}
-	v.Pause, v.Final, v.Err = 0, true, v.GiveUp
+	if v.Pause = 0; v.Tried == 0 || !r.owesTurn(a) {
+		v.Final, v.Err = true, v.GiveUp
+	}
 	return true
 }
 
-// lastRound returns how soon the next probe must go if each waiting task is to have had a
-// turn by the deadline, in case all but a few are bad. It returns 0 unless that is due.
-func (r *Rule) lastRound(now, deadline rule.Time, a *rule.Attempt) time.Duration {
-	e := &r.evidence
-	untried := a.Load.Tasks - e.witnesses
-	if e.newest == 0 || untried <= 0 || untried >= manyAbandoned || now >= deadline || deadline-now > r.config.GiveUpAfter/2 {
-		return 0
+// endRound limits the GiveUp of v to the tasks that have had their turn.
+func (r *Rule) endRound(now rule.Time, a *rule.Attempt, v *rule.Verdict) {
+	if r.awaitsTurns() {
+		v.Tried = r.evidence.turns.after
 	}
-	return max((deadline-now)/time.Duration(untried+1)-(now-a.History.Flight.Started), 1)
+	r.evidence.turns.had, r.control.pausedUntil = a.Load.Running, rule.After(now, max(v.Pause, time.Second))
 }
 
 // giveUp has the key's waiting tasks ended, and new ones refused for wait.
@@ -110,10 +117,12 @@ func (r *Rule) giveUpOnQuota(now rule.Time, v *rule.Verdict) {
 	}
 }
 
-// abandon returns the error for tasks that have been waited for in vain. It drops what
-// the key has learned, which is stale by then and may have been their doing.
-func (r *Rule) abandon(tasks int, o *rule.Outcome) error {
-	r.control.startOver()
+// abandon returns the error for tasks that have been waited for in vain. After the last turn it
+// drops what the key has learned, which is stale by then and may have been their doing.
+func (r *Rule) abandon(tasks int, a *rule.Attempt, o *rule.Outcome) error {
+	if tasks >= a.Load.Tasks || r.untried(a) <= 0 && a.Load.Tasks <= a.Load.Ceiling {
+		r.control.startOver()
+	}
 	r.abandoned, r.evidence.undo = r.abandoned+tasks, nil
 	return rule.GaveUp(fmt.Sprintf("after %v of refusals", r.config.GiveUpAfter), o.Err)
 }

@@ -104,7 +104,7 @@ func (c *controller) excused(f flight) {
 // downstream, the next does so in its stead.
 func (c *controller) setAside(f flight) {
 	if e := &c.epoch; f.epoch == e.id && e.refusedAt == 0 && e.sent == float64(f.weight) {
-		e.began, e.sent, c.next = 0, 0, 0
+		e.began, e.sent, c.next = 0, 0, f.at+min(seconds(c.gap(load{})*float64(f.weight)), longestPause)
 	} else {
 		c.excused(f)
 	}

@@ -17,10 +17,11 @@ type Config struct {
 	GiveUpAfter time.Duration
 	LoneWait    time.Duration // stands for GiveUpAfter while nothing has answered, and only one task is refused
 	LongestWait time.Duration
+	TurnsFor    time.Duration // named waits may put off the turns of untried tasks; with 0, none outlasts GiveUpAfter
 }
 
 // Defaults is the Config of a limiter that was given no options.
-var Defaults = Config{Start: 6, SharedStart: 2, GiveUpAfter: 2 * time.Minute, LoneWait: 12 * time.Second, LongestWait: 61 * time.Minute}
+var Defaults = Config{Start: 6, SharedStart: 2, GiveUpAfter: 2 * time.Minute, LoneWait: 12 * time.Second, LongestWait: 61 * time.Minute, TurnsFor: time.Hour}
 
 // A Rule is what one key has learned of its downstream.
 type Rule struct {
@@ -30,11 +31,12 @@ type Rule struct {
 	quota    quota
 	evidence evidence
 	elders   elders
+	scarcity scarcity
 
 	activeAt  rule.Time
-	retrying  int  // slots of running tasks that have been refused
-	probing   bool // the next attempt is a probe
-	abandoned int  // tasks that were given up since the last success
+	retrying  int       // slots of running tasks that have been refused
+	lift      rule.Lift // that chose the next task
+	abandoned int       // tasks that were given up since the last success
 }
 
 // New returns a rule that has learned nothing. With shared, other processes may use the downstream too.
@@ -75,7 +77,7 @@ func (r *Rule) Check(now rule.Time, a *rule.Attempt) rule.Hold {
 	if r.control.start == 0 || a.Load.Used == 0 && a.Load.Tasks <= 1 && !refused && r.expired(now) {
 		*r = Rule{config: r.config, start: r.start, control: newController(min(r.start, a.Load.Ceiling)), activeAt: now}
 	}
-	if r.silence(now) > longestPause && a.Load.Queued == 1 && a.Load.Used == 0 && !refused && (r.abandoned == 0 || r.evidence.newest > 0 && r.abandoned < manyAbandoned) {
+	if r.silence(now) > longestPause && a.Load.Queued == 1 && a.Load.Used == 0 && !refused && (r.abandoned == 0 || r.evidence.newest > 0 && r.abandoned < manyTasks) {
 		r.evidence.since = 0 // nobody was asking
 	}
 	// A downstream that has never answered may hang, and keep all that it is given.
@@ -96,12 +98,15 @@ func (r *Rule) Take(now rule.Time, a *rule.Attempt) {
 	}
 	r.activeAt = now
 	r.control.started(now, a.Weight, loadOf(a))
-	a.History.Flight = rule.Flight{Started: now, Serial: r.quota.started(now), Epoch: r.control.epoch.id, Level: a.Load.Used + a.Weight, Probe: r.probing}
+	r.openTurns(now)
+	r.evidence.turns.begin(&a.History.Refusals, r.lift)
+	a.History.Flight = rule.Flight{Started: now, Serial: r.quota.started(now), Epoch: r.control.epoch.id, Level: a.Load.Used + a.Weight, Probe: r.lift.Probe}
 	a.History.Flight.Crowd = a.History.Flight.Level - r.retrying
 	if a.History.Refusals.Count > 0 {
 		r.retrying += a.Weight
 	}
-	r.probing = false
+	r.lift = r.lead(now, a)
+	a.History.Flight.Lead = r.lift
 }
 
 // Report implements [rule.Rule].
@@ -126,8 +131,10 @@ func (r *Rule) Report(now rule.Time, a *rule.Attempt, o *rule.Outcome, v rule.Ve
 	switch {
 	case o.Kind == rule.Refused, o.Kind == rule.Faulted, o.Kind == rule.Denied && r.banned(now, a):
 		v = r.refused(now, a, o)
-		r.probing = r.probing || v.Probe
-	case o.Kind == rule.Denied && r.tooSoonToTell(now, a):
+		if v.Probe && !r.lift.Probe {
+			r.lift = v.Lift
+		}
+	case o.Kind == rule.Denied && r.tooSoonToTell(a):
 		v = rule.Verdict{Free: true, KeepPlace: true, Delay: now - f.Started}
 	case o.Kind == rule.Answered, o.Kind == rule.Denied:
 		r.control.succeeded(now, flightOf(a), loadOf(a))

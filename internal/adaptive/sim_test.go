@@ -37,8 +37,14 @@ type scenario struct {
 type badItems struct {
 	share       float64 // at random
 	from, count int     // and in a run
+	spares      int     // one in this many of the run is healthy
 	kind        rule.Kind
 	wait        float64
+	takes       float64 // to be refused, as if it hung
+}
+
+func (b *badItems) inRun(i int) bool {
+	return i >= b.from && i < b.from+b.count && (b.spares == 0 || i%b.spares != 0)
 }
 
 const (
@@ -108,7 +114,7 @@ func (sc scenario) simulate() simResult {
 		it, host := &s.all[i], s.rng.IntN(s.hosts)
 		it.index, it.client, it.host, it.key = i, s.clients[i%s.processes], &hosts[host], strconv.Itoa(host)
 		it.hangs = s.hung > 0 && host%s.hung == 0
-		it.healthy = !it.hangs && s.rng.Float64() >= s.bad.share && (i < s.bad.from || i >= s.bad.from+s.bad.count)
+		it.healthy = !it.hangs && s.rng.Float64() >= s.bad.share && !s.bad.inRun(i)
 		if it.healthy {
 			s.healthy++
 		}
@@ -127,7 +133,7 @@ func (sc scenario) simulate() simResult {
 		} else if s.advance(wake); math.IsInf(wake, 1) {
 			panic("the job is stuck")
 		}
-		if steps++; steps > 1000*(s.items+10) || s.now > 1e4+30*s.ideal {
+		if steps++; steps > 1000*(s.items+10) || s.now > 1e5+30*s.ideal {
 			panic(fmt.Sprintf("the job never ends, at %.1f s: %+v", s.now, s.scenario))
 		}
 	}
@@ -203,6 +209,8 @@ func (s *simulation) arrive(it *item) {
 		it.reply = reply{kind: s.bad.kind, wait: s.bad.wait}
 	}
 	switch {
+	case accepted && !it.healthy && s.bad.takes > 0:
+		s.after(s.bad.takes, it, s.finish)
 	case accepted && (it.healthy || s.slowErrors):
 		it.host.busy++
 		s.after(it.host.work(), it, s.serve)
@@ -240,7 +248,7 @@ func (s *simulation) finish(it *item) {
 		}
 	}
 	for i := 0; v.GiveUp != nil && i < len(s.all); i++ {
-		if o := &s.all[i]; o.client == c && o.host == it.host && o.task.Waiting() {
+		if o := &s.all[i]; o.client == c && o.host == it.host && o.task.Waiting() && !o.task.Spared(&v) {
 			c.Remove(&o.task)
 			s.settle(o, false)
 		}

@@ -26,6 +26,8 @@ const (
 
 	silenceShare = 0.6  // for which a suspect waits,
 	eachStrike   = 0.15 // or this many seconds for each strike in that silence
+	crawlGap     = 3.0  // seconds
+	lastTries    = 0.1  // seconds apart
 )
 
 // strike holds a refusal against its task, which then gives way to all others.
@@ -42,17 +44,22 @@ func (r *Rule) strike(now rule.Time, a *rule.Attempt, o *rule.Outcome, v *rule.V
 	e.strikes++
 	v.KeepPlace, v.Delay = false, max(o.Wait, o.Backoff.Full(min(h.Strikes, 4)), min(c.latency, sparsest))
 
-	patience := r.config.GiveUpAfter
+	patience := r.patience()
 	if h.Waited >= patience && r.elders.outlast(now, &a.History.Flight) && e.exceedsCrowd(a.History.Flight.Level, a.Weight) {
 		h.Waited = patience / 2
 	}
 	switch unsure := r.unsure(h); {
-	case h.Waited >= patience, h.Unheard > 1 && r.overdue(now) && a.Load.Running == 0:
-		v.Final, v.Err = true, r.abandon(1, o)
-	case r.convicts(h, o.Wait, unsure):
+	case h.Waited >= patience, h.Unheard > 1 && r.overdue(now) && !r.mayBeFull(now, a, o):
+		v.Final, v.Err = true, r.abandon(1, a, o)
+	case r.convicts(h, o.Wait, unsure) && !e.exceedsCrowd(a.History.Flight.Crowd, a.Weight):
 		v.Free, v.Spent = false, h.Count-1
 	case unsure && h.Unheard > 0:
-		v.Delay = max(v.Delay, min(e.spacing(now, h), patience-h.Waited))
+		// Their last tries are spread too, or they would overload the downstream.
+		left := rule.After(patience-h.Waited, seconds(lastTries*float64(a.Load.Tasks-1)*spread(h)))
+		v.Delay = max(v.Delay, min(e.spacing(now, h), left))
+	}
+	if (!v.Free || v.Final || o.Wait > longestPause) && !c.noise.scarce && c.rate > 0 && c.rate*(crawlGap+c.latency.Seconds()) < 1 {
+		c.startOver() // the crawl may be the doing of such tasks
 	}
 	if o.Wait <= longestPause || h.Unheard > 1 { // the count begins anew after a long named wait
 		h.Waited = rule.After(rule.After(h.Waited, now-a.History.Flight.Started), v.Delay)
@@ -91,13 +98,19 @@ func (e *evidence) spacing(now rule.Time, h *rule.Refusals) time.Duration {
 	if h.Unheard > 1 {
 		wait = max(wait, eachStrike*float64(e.strikes))
 	}
-	return seconds(wait * (0.5 + float64(h.Serial*159%256)/256)) // steps of the golden ratio spread them
+	return seconds(wait * (0.5 + spread(h)))
 }
+
+// spread is from 0 to 1. Steps of the golden ratio keep suspects apart.
+func spread(h *rule.Refusals) float64 { return float64(h.Serial*159%256) / 256 }
 
 // takeBack restores the settings from before the refusals that have proved to be the
 // tasks' own, unless the pace has outgrown them.
 func (r *Rule) takeBack() {
 	c := &r.control
+	if c.noise.scarce {
+		return
+	}
 	if old := r.evidence.undo.settings; old.rate == 0 || old.rate > c.rate && c.rate > 0 {
 		c.settings = old
 	}

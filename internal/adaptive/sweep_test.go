@@ -114,6 +114,11 @@ func perMinute(d draw) {
 	d.period, d.burst, d.ideal = 60, d.limit, 900
 }
 
+func fewAMinute(d draw) {
+	d.limit, d.period, d.items = math.Round(d.within(3, 40)), 60, 300
+	d.burst, d.ideal = oneOf(d, 1, d.limit), 300/d.rate()
+}
+
 func outage(d draw) { d.down = span{d.within(1, 8), d.within(2, 60)}; d.excused = d.down.length }
 
 func badRun(low, high float64) shape {
@@ -124,6 +129,12 @@ func badRun(low, high float64) shape {
 
 func scattered(kind rule.Kind, waits ...float64) shape {
 	return func(d draw) { d.bad = badItems{share: d.within(0.01, 0.1), kind: kind, wait: oneOf(d, waits...)} }
+}
+
+// manyBad sizes the job so that its ideal is one attempt for each item.
+func manyBad(d draw) {
+	d.bad = badItems{share: d.within(0.2, 0.5), kind: oneOf(d, rule.Refused, rule.Faulted), wait: oneOf(d, 0.0, 0, 1)}
+	d.items, d.ideal = 1000, 1000/d.rate()/(1-d.bad.share)
 }
 
 func banning(kind rule.Kind) shape {
@@ -248,6 +259,9 @@ var troubleRows = []sweepRow{
 	row("Slow errors above 6 to 16 at once", within(1.5, 0.05), shares{0.9}, inServer, aboutTen, faulty),
 	row("10% bad items, 6 to 16 at once", within(1.5, 1), shares{0.5}, inServer, aboutTen, scattered(rule.Refused, 0), tenth),
 	row("10% bad items, `Retry-After: 1`, a bucket", within(1.5, 1), shares{0.45}, modestBucket, longHint, scattered(rule.Refused, 1), tenth),
+	row("20 to 50% bad items", goal{slowdown: 3, plus: 5, refusals: 1}, shares{0.75}, open, maybe(rare), manyBad),
+	row("The same share, under a limit", goal{slowdown: 3, plus: 5, refusals: 0.25}, shares{0.75}, modest, briefHints, manyBad),
+	row("3 to 40 a minute", within(1.3, 2), shares{0.75}, anyRate, briefHints, fewAMinute),
 	row("Bad items, no round trip", goal{slowdown: 1.5, plus: 3, refusals: 1}, shares{0.75}, nearby, oneOfShapes(open, modest), anyHint, oneOfShapes(badRun(1, 100), scattered(rule.Refused, 0, 1))),
 	row("50/s, no burst", within(1.6, 0.03), shares{0.4}, func(d draw) { d.kind, d.limit, d.burst, d.ideal = tokenBucket, 50, 1, 15 }),
 	row("Every first attempt is refused", goal{slowdown: 3, plus: 12, refusals: 1.5}, shares{0.9}, nearby, open, func(d draw) { d.cold, d.ideal = true, 2 }),
@@ -389,9 +403,21 @@ var mix = sweepRow{shapes: []shape{
 var badEnd = sweepRow{shapes: []shape{oneOfShapes(open, modest), anyHint, badRun(20, 150), func(d draw) {
 	d.items, d.ideal = 600, 600/d.rate()
 	d.bad.from = d.items - d.bad.count - 1 - d.IntN(3)
-	if d.bad.count > 100 {
-		d.bad.wait = 0 // or their waits alone would outlast the key's patience
-	}
+}}}
+
+// dearRun has a run of bad items of which few can be tried in two minutes, one after
+// another. Healthy ones may be hidden in it.
+var dearRun = sweepRow{shapes: []shape{oneOfShapes(open, modest), anyHint, func(d draw) {
+	d.bad = oneOf(d, badItems{kind: rule.Refused, wait: oneOf(d, 1.0, 5, 30, 600)}, badItems{kind: rule.Faulted, takes: oneOf(d, 5.0, 60)})
+	d.items, d.ideal, d.bad.count, d.bad.spares = 600, 600/d.rate(), int(d.within(20, 190)), oneOf(d, 0, 0, 10, 40)
+	d.bad.from = d.items - d.bad.count - int(d.within(1, 400))
+}}}
+
+// deadEnd is a job of which all the rest is bad, so that what went to the back of the queue is hard to find.
+var deadEnd = sweepRow{shapes: []shape{oneOfShapes(open, modest), anyHint, func(d draw) {
+	d.bad = oneOf(d, badItems{kind: rule.Refused, wait: oneOf(d, 0.0, 1, 30, 600)}, badItems{kind: rule.Faulted, takes: oneOf(d, 5.0, 60)})
+	d.items, d.ideal, d.bad.count = 1200, 1200/d.rate(), int(d.within(20, 600))
+	d.bad.from = d.items - d.bad.count
 }}}
 
 // Losses and endless jobs are rare, so besides the first seeds this has those that have shown one.
@@ -407,7 +433,11 @@ func TestEveryJobEndsWithItsHealthyItems(t *testing.T) {
 		}
 	}
 	check(&mix, 378, 1046, 1249, 2010, 2223, 2491, 2663, 4565, 5429, 5490, 5622, 5704, 5861, 6359, 7517, 8385)
-	check(&badEnd, 2688, 3379)
+	check(&badEnd, 2688, 3379, 6000, 15365)
+	check(&dearRun)
+	check(&deadEnd)
+	check(&sweepRow{shapes: []shape{anyRate, briefHints, fewAMinute, scattered(rule.Refused, 0, 30)}})
+	check(&sweepRow{shapes: []shape{oneOfShapes(open, modest), briefHints, maybe(faulty), maybe(rare), manyBad}})
 }
 
 // In each of these, random refusals or an outage come early, when little is known.

@@ -76,7 +76,7 @@ func (st *state) judge(r *record, o rule.Outcome) rule.Verdict {
 	}
 	if v.GiveUp != nil {
 		st.dropWhere(func(r *record) error {
-			if r.place.Key() == key {
+			if r.place.Key() == key && !r.place.Spared(&v) {
 				return v.GiveUp
 			}
 			return nil

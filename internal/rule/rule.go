@@ -84,6 +84,7 @@ type Flight struct {
 	Level     int   // slots in use, with its own
 	Crowd     int   // the same, without other tasks that have been refused
 	Probe     bool  // it was taken from far down the queue
+	Lead      Lift  // chooses the next task, without waiting for the end of this one
 	Announced bool  // it has passed on a quota
 }
 
@@ -92,6 +93,7 @@ type Refusals struct {
 	Count     int
 	Since     Time          // the start of the first
 	Serial    int64         // the key's latest attempt, at the end of the first, or of the last that was overtaken
+	Turn      int64         // the last that was a fair test
 	Epoch     int           // of the rule's settings, at the end of the last
 	Overtaken int           // how many came after a later attempt had succeeded
 	Strikes   int           // how many were the task's own fault
@@ -147,11 +149,17 @@ const (
 	Announced             // it goes on, and has been told of a quota
 )
 
+// A Lift chooses a key's next task, in place of the first.
+type Lift struct {
+	Probe bool  // it is a distant one, as those nearby may all be bad,
+	Last  bool  // or even the farthest,
+	Stale int64 // or best of all one that was refused, and has had no later attempt than this
+}
+
 // A Verdict is what is to follow from an Outcome.
 type Verdict struct {
 	Pause time.Duration // the key starts nothing for this long
-	Probe bool          // its next task is a distant one, as those nearby may all be bad
-	Stale int64         // or best of all, one whose last attempt came before this
+	Lift
 
 	Final bool  // the task is not tried again
 	Spent int   // it has spent at least this many retries
@@ -162,8 +170,9 @@ type Verdict struct {
 	KeepPlace bool          // it does not go to the back of the queue
 	Delay     time.Duration // it waits for this long
 
-	GiveUp    error // ends the key's waiting tasks, and refuses new ones
-	GiveUpFor time.Duration
+	GiveUp    error         // ends the key's waiting tasks,
+	Tried     int64         // but if this is not 0, only those that have had a later attempt
+	GiveUpFor time.Duration // and refuses new ones
 }
 
 // Verdict returns what follows from o unless a rule knows better: a key waits

@@ -278,7 +278,9 @@ func (s *Scheduler[T]) Admit(t *Task[T]) {
 	} else {
 		t.entry.Leave()
 		if !t.resuming {
-			s.rules.take(s.now, t)
+			if s.rules.take(s.now, t); t.history != nil && t.history.Flight.Lead.Probe {
+				l.liftProbe(t, t.history.Flight.Lead)
+			}
 		}
 		s.slots.admit(t)
 	}
@@ -336,7 +338,7 @@ func (s *Scheduler[T]) Report(t *Task[T], o *rule.Outcome) rule.Verdict {
 		t.placing = samePlace
 	}
 	if v.Probe {
-		k.laneOf(t).liftProbe(t, v.Stale)
+		k.laneOf(t).liftProbe(t, v.Lift)
 	}
 	if v.Pause > 0 {
 		s.keys.pause(k, s.now, rule.After(s.now, v.Pause))

@@ -126,7 +126,7 @@ func TestWhichTaskIsAProbe(t *testing.T) {
 				task = &r.add(strconv.Itoa(i), "", 0).place
 				task.history = &rule.History{Refusals: refusals}
 			}
-			task.key.laneOf(task).liftProbe(task, 0)
+			task.key.laneOf(task).liftProbe(task, rule.Lift{})
 			r.starts(t, 1, c.want)
 		})
 	}

@@ -117,6 +117,11 @@ func (t *Task[T]) HeldByKey() bool { return t.state == Queued && !t.key.laneOf(t
 // First returns the first task in the lane of t, which is Queued.
 func (t *Task[T]) First() *Task[T] { return t.key.laneOf(t).queue.First() }
 
+// Spared reports whether t outlasts the GiveUp of v.
+func (t *Task[T]) Spared(v *rule.Verdict) bool {
+	return v.Tried != 0 && (t.history == nil || t.history.Refusals.Turn <= v.Tried)
+}
+
 // Ahead returns the number of jobs in front of t's own.
 func (t *Task[T]) Ahead() int { return t.ahead }
 
