@@ -55,7 +55,9 @@ func StartAt(n int) AdaptiveOption {
 // The default is two minutes of refusals, or a wait of over 61 minutes. The two
 // minutes then begin anew after each wait of over 10 seconds that is named in the
 // first four. And if the key has never had an answer, a lone task spends its retries
-// after 12 seconds.
+// after 12 seconds. If it has had one, then by default a task that is one of fewer than
+// 200 does not end before it has had a turn, and those that compete for a limit of a
+// few a minute get up to an hour more.
 //
 // If the key has had an answer and fewer than 8 tasks have been refused since, those
 // may all be bad, so each is waited for that long and ends alone. If it is fewer than

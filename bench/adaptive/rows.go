@@ -49,6 +49,9 @@ var troubleRows = []row{
 	{name: "10% of items get 503; 10 at once", items: 1500, limit: tenAtOnce, bad: badItems{scattered(10), 503, ""}, goal: goal{times: 1.5}},
 	{name: "1% of items get 429, `Retry-After: 1`; 10 at once", items: 1500, limit: tenAtOnce.naming(), bad: badItems{scattered(1), 429, "1"}, goal: goal{times: 1.5}},
 	{name: "10% of items get 503, `Retry-After: 1`; 50/s", items: 1000, trip: trip, limit: bucket.naming(), bad: badItems{scattered(10), 503, "1"}, goal: goal{times: 1.5}},
+	// Each bad item takes two of the limit's turns before it goes to the back, so 1.9x is the least.
+	{name: "30% of items get 500; 50/s", items: 1000, trip: trip, limit: bucket, bad: badItems{scattered(30), 500, ""}, goal: goal{times: 3}},
+	{name: "30% of items get 503; 10 at once", items: 1500, limit: tenAtOnce, bad: badItems{scattered(30), 503, ""}, goal: goal{times: 3}},
 
 	{name: "One item says `Retry-After: 600`; 50/s", items: 1000, trip: trip, limit: bucket, bad: badItems{adjacent(140, 1), 429, "600"}, goal: goal{times: 1.3}},
 	{name: "One item says `Retry-After: 7200`; 10 at once", items: 1000, limit: tenAtOnce, bad: badItems{adjacent(140, 1), 503, "7200"}, goal: goal{times: 1.3}},
