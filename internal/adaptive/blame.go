@@ -43,6 +43,7 @@ const (
 	credibleWait   = 3100 * time.Millisecond // 3 s and jitter, on one task's word; eight times more for each probe
 	dearWait       = time.Second             // too long to sit out just for evidence
 	sparsest       = 15 * time.Second        // between the attempts of a task that is one of few
+	mostExcuses    = 8                       // of one task, with no success between
 	fewTasks       = 8
 	presumedRounds = 2 // before the next attempt, by when any overload has shown
 )
@@ -51,7 +52,8 @@ const (
 func (r *Rule) answered(now rule.Time, a *rule.Attempt, denied bool) {
 	e, f, h := &r.evidence, &a.History.Flight, &a.History.Refusals
 	e.newest, e.newestAt, r.abandoned = max(e.newest, f.Serial), max(e.newestAt, f.Started), 0
-	e.since, e.promised, e.strikes, e.changed, e.spared, e.turns = 0, 0, 0, false, false, turns{}
+	e.strikes, e.changed, e.spared = 0, false, false
+	e.waitFrom(0)
 	if e.blamed != 0 && f.Serial > e.blamed {
 		if e.stubborn && e.probes == 1 && h.Count == 0 && e.undo != nil {
 			// The very next got through, so there is no need to await its third attempt.
@@ -64,7 +66,7 @@ func (r *Rule) answered(now rule.Time, a *rule.Attempt, denied bool) {
 	}
 	e.noteCrowd(a)
 	r.weighScarcity(now, h)
-	e.denials.answered(f.Serial, denied)
+	e.denials.note(f.Serial, denied)
 	if e.streak.succeeded(f) && e.undo != nil {
 		r.takeBack()
 	}
@@ -109,9 +111,7 @@ func (r *Rule) record(now rule.Time, a *rule.Attempt, kind rule.Kind, crowdedOut
 func (r *Rule) refused(now rule.Time, a *rule.Attempt, o *rule.Outcome) rule.Verdict {
 	c, e, f, h := &r.control, &r.evidence, &a.History.Flight, &a.History.Refusals
 	r.expectBan(now, o.Kind)
-	r.openTurns(now)
-	e.turns.grace = max(e.turns.grace, r.contest(a))
-	r.endTurn(now, a, o.Wait)
+	r.noteTurn(now, a, o.Wait)
 	c.doom(now, flightOf(a))
 	again, crowdedOut := h.Count > 0, e.crowdsOut(a)
 	overtaken := r.record(now, a, o.Kind, crowdedOut)
@@ -123,7 +123,7 @@ func (r *Rule) refused(now rule.Time, a *rule.Attempt, o *rule.Outcome) rule.Ver
 	v.Probe = again || e.streak.alone && (o.Final || e.streak.passed > 0)
 	suspect := h.Presumed || h.Overtaken > 1 || h.Overtaken > 0 && e.recovered < h.Since
 	struck := again && suspect && (overtaken || e.blamed == 0)
-	if f.Probe && !again && !c.noise.plausible() {
+	if f.Chosen.Probe && !again && !c.noise.plausible() {
 		c.noise.doubted = true // that even a distant task is refused points to overload
 	}
 	switch {
@@ -135,10 +135,11 @@ func (r *Rule) refused(now rule.Time, a *rule.Attempt, o *rule.Outcome) rule.Ver
 		c.excused(flightOf(a))
 		h.Presumed = true
 	case e.blamed != 0 && (h.Strikes > 0 || h.Overtaken > 0), h.Overtaken > 0 && h.Unheard > 1:
-		// A suspect is no witness against the downstream, so it pauses nothing.
-		if !e.fewWitnesses() && r.overdue(now) && r.givesUp(now, a, o, &v) {
+		if !e.fewWitnesses() && r.overdue(now) { // others have shown that it is down
+			r.blame(now, a, o, &v)
 			return v
 		}
+		// A suspect is no witness against the downstream, so it pauses nothing.
 		c.setAside(flightOf(a))
 		if struck = true; r.lastRound(now, r.deadline(h), a) > 0 {
 			v.Lift = e.turns.next()
@@ -153,7 +154,7 @@ func (r *Rule) refused(now rule.Time, a *rule.Attempt, o *rule.Outcome) rule.Ver
 		if c.excused(flightOf(a)); h.Count <= 2 && c.noise.repeats.bad() > 0 {
 			c.held(flightOf(a)) // or the pace would seem unused, and never rise
 		}
-	case e.newest > 0 && h.Unheard < manyWitnesses && c.noise.excuses(o.Kind != rule.Refused, o.Wait > credibleWait):
+	case e.newest > 0 && h.Unheard < mostExcuses && c.noise.excuses(o.Kind != rule.Refused, o.Wait > credibleWait):
 		c.excused(flightOf(a))
 		c.held(flightOf(a))
 		h.Presumed = h.Presumed || !again && c.noise.mostlyBad()
@@ -185,7 +186,7 @@ func (r *Rule) blame(now rule.Time, a *rule.Attempt, o *rule.Outcome, v *rule.Ve
 		h.Witness = true
 		e.undo.tasks++
 		if e.witnesses++; e.witnesses == manyWitnesses && r.abandoned > 0 && e.newest > 0 {
-			e.since = now // the time so far may have been that of bad tasks
+			e.waitFrom(now) // the time so far may have been that of bad tasks
 		}
 	}
 	if e.since == 0 {
@@ -209,9 +210,9 @@ func (r *Rule) blame(now rule.Time, a *rule.Attempt, o *rule.Outcome, v *rule.Ve
 		v.Pause = 0
 	}
 	// A task that has been refused is a poor test where some are bad. But it gets every
-	// other turn, since some downstreams refuse every first attempt.
+	// other turn, and later every fourth, since some downstreams refuse every first attempt.
 	v.Probe = v.Probe || e.probes == 0 && c.noise.bad > 1 || e.probes%2 == 1 || e.probes > 4 && e.probes%4 != 0 || v.Pause < o.Wait
-	v.Last = o.Wait > credibleWait && e.probes%2 == 0
+	v.Farthest = o.Wait > credibleWait && e.probes%2 == 0
 	if r.givesUp(now, a, o, v) {
 		return
 	}

@@ -151,7 +151,7 @@ func (c *controller) startOver() {
 
 func seconds(s float64) time.Duration { return time.Duration(min(s, 1e9) * float64(time.Second)) }
 
-// answerTime returns how long a success is sure to take at most.
+// answerTime returns how long it takes until a success is late.
 func (c *controller) answerTime() time.Duration { return time.Second + 2*c.latency }
 
 // limit returns the slots that may be in use.

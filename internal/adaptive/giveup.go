@@ -38,6 +38,28 @@ func (r *Rule) deadline(h *rule.Refusals) rule.Time {
 	return rule.After(since, r.tolerance())
 }
 
+// waitFrom has the time until a give-up begin anew: at since, or if that is 0 at the next refusal.
+func (e *evidence) waitFrom(since rule.Time) { e.since, e.promised, e.turns = since, 0, turns{} }
+
+// spare grants the next tasks the whole time again, but only once, since the last may all have been bad.
+func (e *evidence) spare() {
+	if e.newest > 0 && !e.spared {
+		e.spared = true
+		e.waitFrom(0)
+	}
+}
+
+// reviewWait is for a new task that finds the key at rest.
+func (r *Rule) reviewWait(now rule.Time, a *rule.Attempt) {
+	switch e := &r.evidence; {
+	case r.abandoned >= manyTasks:
+	case r.silence(now) > longestPause && (r.abandoned == 0 || e.newest > 0):
+		e.waitFrom(0) // nobody was asking
+	case a.Load.Tasks == 1 && e.turns.round != nil && !e.fewWitnesses():
+		e.spare()
+	}
+}
+
 // overdue reports whether the downstream has been blamed for as long as it is waited for.
 func (r *Rule) overdue(now rule.Time) bool {
 	e := &r.evidence
@@ -62,8 +84,8 @@ func (r *Rule) givesUp(now rule.Time, a *rule.Attempt, o *rule.Outcome, v *rule.
 	switch {
 	case v.Pause > c.LongestWait:
 		r.giveUp(now, v.Pause, rule.GaveUp(toldToWait(v.Pause), o.Err), v)
-		e.since = 0
-	case !r.overdue(now) || r.mayBeFull(now, a, o) || e.turns.hangs && !r.overdue(a.History.Flight.Started):
+		e.waitFrom(0)
+	case !r.overdue(now) || r.mayBeFull(now, a, o) || r.awaitsTurns() && e.turns.hangs && !r.overdue(a.History.Flight.Started):
 		return false
 	case e.fewWitnesses():
 		if now < r.deadline(&a.History.Refusals) || r.owesTurn(a) {
@@ -72,33 +94,29 @@ func (r *Rule) givesUp(now rule.Time, a *rule.Attempt, o *rule.Outcome, v *rule.
 		r.control.setAside(flightOf(a))
 		v.Pause, v.Final, v.Err = 0, true, r.abandon(1, a, o)
 		return true
-	case r.untried(a) > 0 && r.awaitsTurns():
-		ends := 1
-		if r.owesTurn(a) {
-			ends = 0
-		}
-		v.GiveUp, v.Lift = r.abandon(ends, a, o), e.turns.next()
-		r.endRound(now, a, v)
-	case r.fewTasks(a):
-		v.GiveUp = r.abandon(a.Load.Tasks, a, o)
-		if r.endRound(now, a, v); e.newest > 0 && !e.spared && a.Load.Running == 0 { // so few may have been bad after all
-			e.since, e.promised, e.spared = 0, 0, true
-		}
+	case r.mayBeOneRun(a) || r.awaitsTurns() && r.untried(a) > 0:
+		r.endRound(now, a, o, v)
+		return true
 	default:
-		r.giveUp(now, max(v.Pause, longestPause), r.abandon(manyTasks, a, o), v)
+		r.giveUp(now, max(v.Pause, longestPause), r.abandon(max(a.Load.Tasks, e.witnesses), a, o), v)
 	}
-	if v.Pause = 0; v.Tried == 0 || !r.owesTurn(a) {
-		v.Final, v.Err = true, v.GiveUp
-	}
+	v.Pause, v.Final, v.Err = 0, true, v.GiveUp
 	return true
 }
 
-// endRound limits the GiveUp of v to the tasks that have had their turn.
-func (r *Rule) endRound(now rule.Time, a *rule.Attempt, v *rule.Verdict) {
+// endRound has the tasks ended that are owed no turn. New ones are not turned away.
+func (r *Rule) endRound(now rule.Time, a *rule.Attempt, o *rule.Outcome, v *rule.Verdict) {
+	c, e, ended := &r.control, &r.evidence, a.Load.Tasks
 	if r.awaitsTurns() {
-		v.Tried = r.evidence.turns.after
+		v.Tried, v.Lift, ended = e.turns.round, e.turns.next(), e.turns.round.Tasks
 	}
-	r.evidence.turns.had, r.control.pausedUntil = a.Load.Running, rule.After(now, max(v.Pause, time.Second))
+	if v.GiveUp = r.abandon(ended, a, o); !r.owesTurn(a) {
+		v.Final, v.Err = true, v.GiveUp
+	}
+	c.pausedUntil, v.Pause = max(c.pausedUntil, rule.After(now, max(v.Pause, time.Second))), 0
+	if ended >= a.Load.Tasks && a.Load.Running == 0 {
+		e.spare()
+	}
 }
 
 // giveUp has the key's waiting tasks ended, and new ones refused for wait.

@@ -77,8 +77,8 @@ func (r *Rule) Check(now rule.Time, a *rule.Attempt) rule.Hold {
 	if r.control.start == 0 || a.Load.Used == 0 && a.Load.Tasks <= 1 && !refused && r.expired(now) {
 		*r = Rule{config: r.config, start: r.start, control: newController(min(r.start, a.Load.Ceiling)), activeAt: now}
 	}
-	if r.silence(now) > longestPause && a.Load.Queued == 1 && a.Load.Used == 0 && !refused && (r.abandoned == 0 || r.evidence.newest > 0 && r.abandoned < manyTasks) {
-		r.evidence.since = 0 // nobody was asking
+	if a.Load.Queued == 1 && a.Load.Used == 0 && !refused {
+		r.reviewWait(now, a)
 	}
 	// A downstream that has never answered may hang, and keep all that it is given.
 	if (a.Load.Crowded || r.overdue(now)) && a.Load.Used > 0 && r.evidence.newest == 0 && r.quota.resetAt == 0 {
@@ -96,11 +96,13 @@ func (r *Rule) Take(now rule.Time, a *rule.Attempt) {
 		// A long wait for a slot or the rate says little about the downstream.
 		r.evidence.since += max(r.silence(now)-longestPause, 0)
 	}
+	if a.Load.Used == 0 && a.Load.Tasks == 1 {
+		r.scarcity.answeredAt = now // a lull is no drought
+	}
 	r.activeAt = now
 	r.control.started(now, a.Weight, loadOf(a))
 	r.openTurns(now)
-	r.evidence.turns.begin(&a.History.Refusals, r.lift)
-	a.History.Flight = rule.Flight{Started: now, Serial: r.quota.started(now), Epoch: r.control.epoch.id, Level: a.Load.Used + a.Weight, Probe: r.lift.Probe}
+	a.History.Flight = rule.Flight{Started: now, Serial: r.quota.started(now), Epoch: r.control.epoch.id, Level: a.Load.Used + a.Weight, Chosen: r.lift}
 	a.History.Flight.Crowd = a.History.Flight.Level - r.retrying
 	if a.History.Refusals.Count > 0 {
 		r.retrying += a.Weight

@@ -16,6 +16,7 @@ type scarcity struct {
 	tried      float64       // new tasks that have been refused since the last, with no pause
 	droughts   float64       // recent ones
 	drought    time.Duration // and how long they were
+	barren     float64       // successes of new tasks after a refusal, since a refused task had one
 	mistakes   float64
 	left       int // successes for which no task is taken to be bad
 }
@@ -29,6 +30,7 @@ const (
 	scarceFor      = 300
 
 	needlessWait = 6.0 // droughts; a limit would have let one through by then
+	mostBarren   = 8.0 // and would let refused tasks through too
 	falseAlarm   = 2.0 // raises the bar for a drought, each time that happens
 
 	intervalMemory = 30.0 // successes
@@ -49,8 +51,13 @@ func (r *Rule) weighScarcity(now rule.Time, h *rule.Refusals) {
 		s.rare++
 	}
 	s.droughts, s.left = s.droughts*keptDroughts, max(s.left-1, 0)
+	if h.Count > 0 || s.left == 0 {
+		s.barren = 0
+	} else if s.tried > 0 {
+		s.barren++
+	}
 	switch {
-	case s.left > 0 && gap.Seconds() > needlessWait*s.drought.Seconds():
+	case s.left > 0 && (gap.Seconds() > needlessWait*s.drought.Seconds() || s.barren >= mostBarren):
 		s.left, s.droughts, s.mistakes = 0, 0, s.mistakes+1
 		c.startOver()
 	case rare && max(s.tried/droughtTasks, float64(h.Strikes)/droughtStrikes) >= 1+falseAlarm*s.mistakes:
@@ -65,9 +72,9 @@ func (r *Rule) weighScarcity(now rule.Time, h *rule.Refusals) {
 // contest returns how much longer a task may need to get through, while it competes
 // with the others for rare successes. Bad tasks may use those up too.
 func (r *Rule) contest(a *rule.Attempt) time.Duration {
-	interval, tasks := r.scarcity.interval, a.Load.Tasks
-	if r.scarcity.rare < manyRare || r.evidence.recoveries <= rivalShare*r.control.noise.seen || tasks >= manyTasks {
+	s, tasks := &r.scarcity, a.Load.Tasks
+	if s.left == 0 && s.mistakes == 0 || s.rare < manyRare || r.evidence.recoveries <= rivalShare*r.control.noise.seen || tasks >= manyTasks {
 		return 0
 	}
-	return min(seconds(rivalRounds*float64(tasks)*interval.Seconds()), r.config.TurnsFor)
+	return min(seconds(rivalRounds*float64(tasks)*s.interval.Seconds()), r.config.TurnsFor)
 }

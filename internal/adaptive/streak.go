@@ -20,11 +20,11 @@ const (
 
 // failed reports whether f is excused.
 func (s *streak) failed(f *rule.Flight, again, alone bool) bool {
-	if s.first == 0 && !f.Probe && !again {
+	if s.first == 0 && !f.Chosen.Probe && !again {
 		s.first = f.Serial
 	}
-	s.alone = s.alone || alone && s.first != 0 && !f.Probe
-	if f.Probe && !again {
+	s.alone = s.alone || alone && s.first != 0 && !f.Chosen.Probe
+	if f.Chosen.Probe && !again {
 		s.passed = 0
 	}
 	if again || s.credit < 1 {
@@ -38,11 +38,11 @@ func (s *streak) failed(f *rule.Flight, again, alone bool) bool {
 // probe does not, since an outage may just have ended.
 func (s *streak) succeeded(f *rule.Flight) bool {
 	switch {
-	case f.Probe && s.alone:
+	case f.Chosen.Probe && s.alone:
 		s.passed++
 		s.credit = min(s.credit+streakCredit, float64(f.Level)+2*streakCredit)
 		return s.passed > 1
-	case !f.Probe && f.Serial > s.first:
+	case !f.Chosen.Probe && f.Serial > s.first:
 		*s = streak{credit: max(s.credit-streakDecay, 0)}
 	}
 	return false

@@ -74,7 +74,24 @@ type Load struct {
 type History struct {
 	Flight   Flight
 	Refusals Refusals
+	round    *Round // the latest in which it has had a turn
 }
+
+// A Round counts the tasks that have had a turn in it, and have not ended.
+type Round struct{ Tasks int }
+
+// Join moves the task to r, which is nil when it ends.
+func (h *History) Join(r *Round) {
+	if h.round != nil {
+		h.round.Tasks--
+	}
+	if h.round = r; r != nil {
+		r.Tasks++
+	}
+}
+
+// Owed reports whether the task has had no turn in r. h and r may be nil.
+func (h *History) Owed(r *Round) bool { return h == nil || r == nil || h.round != r }
 
 // A Flight is the latest attempt.
 type Flight struct {
@@ -83,8 +100,8 @@ type Flight struct {
 	Epoch     int   // of the rule's settings
 	Level     int   // slots in use, with its own
 	Crowd     int   // the same, without other tasks that have been refused
-	Probe     bool  // it was taken from far down the queue
-	Lead      Lift  // chooses the next task, without waiting for the end of this one
+	Chosen    Lift  // how it was
+	Lead      Lift  // and how the next is, without waiting for the end of this one
 	Announced bool  // it has passed on a quota
 }
 
@@ -93,7 +110,6 @@ type Refusals struct {
 	Count     int
 	Since     Time          // the start of the first
 	Serial    int64         // the key's latest attempt, at the end of the first, or of the last that was overtaken
-	Turn      int64         // the last that was a fair test
 	Epoch     int           // of the rule's settings, at the end of the last
 	Overtaken int           // how many came after a later attempt had succeeded
 	Strikes   int           // how many were the task's own fault
@@ -151,9 +167,9 @@ const (
 
 // A Lift chooses a key's next task, in place of the first.
 type Lift struct {
-	Probe bool  // it is a distant one, as those nearby may all be bad,
-	Last  bool  // or even the farthest,
-	Stale int64 // or best of all one that was refused, and has had no later attempt than this
+	Probe    bool   // it is a distant one, as those nearby may all be bad,
+	Farthest bool   // or even the last,
+	Owed     *Round // or best of all one that was refused, and is owed a turn in this
 }
 
 // A Verdict is what is to follow from an Outcome.
@@ -171,7 +187,7 @@ type Verdict struct {
 	Delay     time.Duration // it waits for this long
 
 	GiveUp    error         // ends the key's waiting tasks,
-	Tried     int64         // but if this is not 0, only those that have had a later attempt
+	Tried     *Round        // but if this is not nil, only those that have had their turn in it,
 	GiveUpFor time.Duration // and refuses new ones
 }
 

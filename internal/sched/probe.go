@@ -11,24 +11,27 @@ func (l *lane[T]) liftProbe(after *Task[T], lift rule.Lift) {
 	if first == nil || first.entry.Depth != first.nesting.rank() {
 		return // one has been lifted already
 	}
-	best := l.stalest(lift.Stale)
+	best := l.lastOwed(lift.Owed)
 	if best == nil {
-		best = l.distant(&after.history.Refusals, lift.Last)
+		best = l.distant(&after.history.Refusals, lift.Farthest)
 	}
 	best.entry.Leave()
 	best.entry.Depth++
 	l.queue.Push(&best.entry, best)
 }
 
-// stalest returns the last task that was refused and has had no attempt after stale, or nil.
-func (l *lane[T]) stalest(stale int64) (last *Task[T]) {
+// lastOwed returns the last task that was refused and is owed a turn in round, or nil.
+func (l *lane[T]) lastOwed(round *rule.Round) (last *Task[T]) {
+	if round == nil {
+		return nil
+	}
 	steps, nesting := probeReach, l.queue.First().nesting
 	for t := range l.queue.All {
-		if steps--; steps < 0 || stale == 0 {
-			break
-		}
-		if t.nesting == nesting && t.suspicion() > 0 && t.history.Refusals.Turn <= stale {
+		if t.nesting == nesting && t.suspicion() > 0 && t.history.Owed(round) {
 			last = t
+		}
+		if steps--; steps == 0 {
+			break
 		}
 	}
 	return last

@@ -102,7 +102,9 @@ func (s *Scheduler[T]) Add(t *Task[T], name string) {
 // Forget undoes Add, for a task that is Outside.
 func (s *Scheduler[T]) Forget(t *Task[T]) {
 	k := t.key
-	t.key = nil
+	if t.key = nil; t.history != nil {
+		t.history.Join(nil)
+	}
 	s.tasks--
 	if k.tasks--; k.tasks == 0 {
 		s.keys.retire(k, s.now)
@@ -250,7 +252,7 @@ func (s *Scheduler[T]) Pass(t *Task[T]) bool {
 	k.waiting++
 	k.top.order++
 	t.entry.Order = k.top.order
-	s.rules.take(s.now, t)
+	s.rules.take(s.now, t) // nobody waits, so there is none to lift
 	s.slots.admit(t)
 	return true
 }

@@ -119,7 +119,7 @@ func (t *Task[T]) First() *Task[T] { return t.key.laneOf(t).queue.First() }
 
 // Spared reports whether t outlasts the GiveUp of v.
 func (t *Task[T]) Spared(v *rule.Verdict) bool {
-	return v.Tried != 0 && (t.history == nil || t.history.Refusals.Turn <= v.Tried)
+	return v.Tried != nil && t.history.Owed(v.Tried)
 }
 
 // Ahead returns the number of jobs in front of t's own.
