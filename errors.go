@@ -92,8 +92,8 @@ func Throttled(err error, wait time.Duration) error {
 // It is not retried, unless the limiter is [Adaptive] and the task's key has
 // lately been refused. Then it is taken as [Throttled], until the task proves to
 // be at fault. As a ban can overtake the refusal that earned it, a busy key also
-// repeats such a task once, unless many in a row have been denied. The mark acts
-// once, and MaybeThrottled(nil) is nil.
+// repeats such a task, usually once, unless many in a row have been denied. The mark
+// acts once, and MaybeThrottled(nil) is nil.
 func MaybeThrottled(err error) error {
 	if err == nil {
 		return nil

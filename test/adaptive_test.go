@@ -487,7 +487,15 @@ func TestAdaptivePausesForAShortWaitOnOneWord(t *testing.T) {
 }
 
 func TestAdaptiveWaitsOutABanThatOvertakesItsRefusal(t *testing.T) {
-	for name, c := range map[string]struct{ from, forbidden int }{"mid-run": {300, 0}, "in the first round": {0, 0}, "after forbidden items": {300, 20}} {
+	for name, c := range map[string]struct {
+		from, forbidden int
+		lag             time.Duration
+	}{
+		"mid-run":               {300, 0, tenth / 2},
+		"by far":                {300, 20, 15 * tenth},
+		"in the first round":    {0, 0, tenth / 2},
+		"after forbidden items": {300, 20, tenth / 2},
+	} {
 		bubble(t, name, func(t *testing.T) {
 			var banned atomic.Bool
 			_, failed := healthyTime(func(item int, at time.Duration) error {
@@ -495,7 +503,7 @@ func TestAdaptiveWaitsOutABanThatOvertakesItsRefusal(t *testing.T) {
 					return atmost.MaybeThrottled(errBoom)
 				}
 				if item == c.from && !banned.Swap(true) {
-					time.Sleep(tenth / 2)
+					time.Sleep(c.lag)
 					return atmost.Throttled(errBoom, 0)
 				}
 				return errorIf((banned.Load() || c.from == 0) && at < 12*time.Second, atmost.MaybeThrottled(errBoom))

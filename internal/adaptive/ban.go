@@ -21,7 +21,7 @@ type denials struct {
 	refused   int64     // the key's latest attempt at the last refusal, until a later one succeeds
 	waryUntil rule.Time // until when one may be a ban
 	inARow    int       // that were believed
-	accepted  bool      // not all answers have been denials
+	accepted  int64     // the latest attempt that has succeeded, and was not denied
 }
 
 // expectBan notes a refusal that may earn one.
@@ -43,15 +43,19 @@ func (r *Rule) banned(now rule.Time, a *rule.Attempt) bool {
 	return d.waryUntil != 0 && e.blamed != 0 || now < d.waryUntil && (d.refused != 0 || !proven)
 }
 
-// tooSoonToTell reports whether the denial of a may have overtaken the refusal that
-// earned a ban. The task then goes once more, unless many in a row have been denied.
-func (r *Rule) tooSoonToTell(a *rule.Attempt) bool {
-	e, h := &r.evidence, &a.History.Refusals
-	if h.Kind == rule.Denied || a.Load.Running == 0 || e.denials.inARow >= laterDenials || !e.denials.accepted && e.denials.inARow >= firstDenials {
+// tooSoonToTell reports whether the denial of a may have overtaken the refusal that earned
+// a ban. The task then goes again, until a later attempt has succeeded or those that were
+// on their way have ended.
+func (r *Rule) tooSoonToTell(now rule.Time, a *rule.Attempt) bool {
+	d, h := &r.evidence.denials, &a.History.Refusals
+	if a.Load.Running == 0 || d.inARow >= laterDenials || d.accepted == 0 && d.inARow >= firstDenials {
 		return false
 	}
-	if h.Kind = rule.Denied; h.Count == 0 {
-		h.Count, h.Since, h.Serial = 1, a.History.Flight.Started, r.quota.starts
+	if h.Kind == rule.Denied {
+		return d.accepted <= h.Serial && r.elders.gone < h.Serial && now-h.DeniedAt < banMemory
+	}
+	if h.Kind, h.Serial, h.DeniedAt = rule.Denied, r.quota.starts, a.History.Flight.Started; h.Count == 0 {
+		h.Count, h.Since = 1, h.DeniedAt
 	}
 	return true
 }
@@ -61,7 +65,7 @@ func (d *denials) note(serial int64, denied bool) {
 	if d.inARow++; denied {
 		return
 	}
-	if d.inARow, d.accepted = 0, true; serial > d.refused {
+	if d.inARow, d.accepted = 0, max(d.accepted, serial); serial > d.refused {
 		d.refused = 0
 	}
 }

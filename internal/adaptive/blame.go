@@ -80,7 +80,7 @@ func (r *Rule) answered(now rule.Time, a *rule.Attempt, denied bool) {
 
 // record adds a refusal to its task's history. It reports whether a later attempt has
 // succeeded since the task's last.
-func (r *Rule) record(now rule.Time, a *rule.Attempt, kind rule.Kind, crowdedOut bool) (overtaken bool) {
+func (r *Rule) record(now rule.Time, a *rule.Attempt, o *rule.Outcome, crowdedOut bool) (overtaken bool) {
 	c, e, f, h := &r.control, &r.evidence, &a.History.Flight, &a.History.Refusals
 	overtaken = h.Count > 0 && e.newest > h.Serial
 	switch {
@@ -91,7 +91,7 @@ func (r *Rule) record(now rule.Time, a *rule.Attempt, kind rule.Kind, crowdedOut
 		}
 		e.fresh, e.freshAt = max(e.fresh, f.Serial), now
 	case overtaken:
-		if h.Overtaken == 0 {
+		if h.Overtaken == 0 && !r.mayBeSlowLimit(now, o.Wait) {
 			c.noise.repeats.refused++
 		}
 		if h.Serial, h.Unheard, h.Waited = r.quota.starts, 0, 0; !crowdedOut {
@@ -102,8 +102,8 @@ func (r *Rule) record(now rule.Time, a *rule.Attempt, kind rule.Kind, crowdedOut
 			h.Presumed = false // nothing has got through since, or bad tasks are rare, so it may be an outage
 		}
 	}
-	e.changed = e.changed || h.Count > 0 && kind != h.Kind
-	h.Count, h.Epoch, h.Kind = h.Count+1, c.epoch.id, kind
+	e.changed = e.changed || h.Count > 0 && o.Kind != h.Kind
+	h.Count, h.Epoch, h.Kind = h.Count+1, c.epoch.id, o.Kind
 	return overtaken
 }
 
@@ -114,7 +114,7 @@ func (r *Rule) refused(now rule.Time, a *rule.Attempt, o *rule.Outcome) rule.Ver
 	r.noteTurn(now, a, o.Wait)
 	c.doom(now, flightOf(a))
 	again, crowdedOut := h.Count > 0, e.crowdsOut(a)
-	overtaken := r.record(now, a, o.Kind, crowdedOut)
+	overtaken := r.record(now, a, o, crowdedOut)
 
 	alone := f.Started == c.epoch.began && (again || f.Level == a.Weight)
 	inStreak := e.streak.failed(f, again && !o.Final, alone)
@@ -170,6 +170,9 @@ func (r *Rule) refused(now rule.Time, a *rule.Attempt, o *rule.Outcome) rule.Ver
 	if struck {
 		r.strike(now, a, o, &v)
 	}
+	if v.Final || struck && (!v.Free || o.Wait > longestPause) || o.Wait > longestDrought {
+		c.stopCrawling()
+	}
 	if o.Wait > r.config.LongestWait && v.Err == nil {
 		v.Final, v.Delay, v.Err = true, 0, rule.GaveUp(toldToWait(o.Wait), o.Err)
 	}
@@ -212,7 +215,8 @@ func (r *Rule) blame(now rule.Time, a *rule.Attempt, o *rule.Outcome, v *rule.Ve
 	// A task that has been refused is a poor test where some are bad. But it gets every
 	// other turn, and later every fourth, since some downstreams refuse every first attempt.
 	v.Probe = v.Probe || e.probes == 0 && c.noise.bad > 1 || e.probes%2 == 1 || e.probes > 4 && e.probes%4 != 0 || v.Pause < o.Wait
-	v.Farthest = o.Wait > credibleWait && e.probes%2 == 0
+	// A run of bad tasks may reach almost to the end. That is dearest to miss before a long pause.
+	v.Farthest = o.Wait > credibleWait && e.probes%2 == 0 || e.probes%4 == 2
 	if r.givesUp(now, a, o, v) {
 		return
 	}

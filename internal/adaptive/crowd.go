@@ -36,6 +36,7 @@ type elders struct {
 	since  rule.Time
 	newest int64
 	left   int
+	gone   int64 // all attempts up to this have ended
 }
 
 func (e *elders) ended(now rule.Time, a *rule.Attempt, newest int64) {
@@ -43,7 +44,7 @@ func (e *elders) ended(now rule.Time, a *rule.Attempt, newest int64) {
 		e.left--
 	}
 	if e.left = min(e.left, a.Load.Running); e.left <= 0 {
-		*e = elders{now, newest, a.Load.Running}
+		*e = elders{now, newest, a.Load.Running, e.newest}
 	}
 }
 

@@ -16,6 +16,7 @@ const (
 	proofSeconds = 1.47 // each of at least this,
 	proofCount   = 4.6  // but never with less than this
 
+	crawlGap = 3.0 // seconds of rest between calls
 	idlePace = 4.0 // times what all slots can send, from which a pace is dropped
 
 	closeEnough  = 1.13 // a pace this near to tooFast is left alone until a probe
@@ -76,6 +77,13 @@ func (c *controller) quicken(now rule.Time, l load) {
 	}
 	c.newStep(now)
 	c.epoch.steps = [2]mark{c.epoch.steps[1], c.step}
+}
+
+// stopCrawling drops a very slow pace, which may be the doing of a task that has proved bad.
+func (c *controller) stopCrawling() {
+	if !c.noise.scarce && c.rate > 0 && c.rate*(crawlGap+c.latency.Seconds()) < 1 {
+		c.startOver()
+	}
 }
 
 // slow sets the pace after e.

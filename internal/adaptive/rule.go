@@ -136,8 +136,8 @@ func (r *Rule) Report(now rule.Time, a *rule.Attempt, o *rule.Outcome, v rule.Ve
 		if v.Probe && !r.lift.Probe {
 			r.lift = v.Lift
 		}
-	case o.Kind == rule.Denied && r.tooSoonToTell(a):
-		v = rule.Verdict{Free: true, KeepPlace: true, Delay: now - f.Started}
+	case o.Kind == rule.Denied && r.tooSoonToTell(now, a):
+		v = rule.Verdict{Free: true, KeepPlace: true, Delay: now - a.History.Refusals.DeniedAt}
 	case o.Kind == rule.Answered, o.Kind == rule.Denied:
 		r.control.succeeded(now, flightOf(a), loadOf(a))
 		r.answered(now, a, o.Kind == rule.Denied)

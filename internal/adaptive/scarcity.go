@@ -13,6 +13,7 @@ type scarcity struct {
 	answeredAt rule.Time
 	interval   time.Duration // between recent successes
 	rare       float64       // of those, the ones that were far apart
+	lone       bool          // the last was
 	tried      float64       // new tasks that have been refused since the last, with no pause
 	droughts   float64       // recent ones
 	drought    time.Duration // and how long they were
@@ -23,6 +24,7 @@ type scarcity struct {
 
 const (
 	longestDrought = 90 * time.Second // a longer gap is an outage, or a wait for bad tasks to end
+	slowWait       = 1.5              // seconds
 	droughtTasks   = 9.0
 	droughtStrikes = 4.0
 	keptDroughts   = 0.9 // by each success
@@ -65,8 +67,14 @@ func (r *Rule) weighScarcity(now rule.Time, h *rule.Refusals) {
 			s.left = scarceFor
 		}
 	}
-	s.answeredAt, s.tried = now, 0
+	s.answeredAt, s.tried, s.lone = now, 0, rare
 	c.noise.setScarce(s.left > 0)
+}
+
+// mayBeSlowLimit reports whether a refusal names the kind of wait that successes have had between them.
+func (r *Rule) mayBeSlowLimit(now rule.Time, wait time.Duration) bool {
+	s := &r.scarcity
+	return wait.Seconds() > slowWait && (s.lone || now-s.answeredAt > r.control.answerTime())
 }
 
 // contest returns how much longer a task may need to get through, while it competes

@@ -26,7 +26,6 @@ const (
 
 	silenceShare = 0.6  // for which a suspect waits,
 	eachStrike   = 0.15 // or this many seconds for each strike in that silence
-	crawlGap     = 3.0  // seconds
 	lastTries    = 0.1  // seconds apart
 )
 
@@ -57,9 +56,6 @@ func (r *Rule) strike(now rule.Time, a *rule.Attempt, o *rule.Outcome, v *rule.V
 		// Their last tries are spread too, or they would overload the downstream.
 		left := rule.After(patience-h.Waited, seconds(lastTries*float64(a.Load.Tasks-1)*spread(h)))
 		v.Delay = max(v.Delay, min(e.spacing(now, h), left))
-	}
-	if (!v.Free || v.Final || o.Wait > longestPause) && !c.noise.scarce && c.rate > 0 && c.rate*(crawlGap+c.latency.Seconds()) < 1 {
-		c.startOver() // the crawl may be the doing of such tasks
 	}
 	if o.Wait <= longestPause || h.Unheard > 1 { // the count begins anew after a long named wait
 		h.Waited = rule.After(rule.After(h.Waited, now-a.History.Flight.Started), v.Delay)

@@ -50,9 +50,6 @@ func (r *Rule) noteTurn(now rule.Time, a *rule.Attempt, wait time.Duration) {
 	if r.openTurns(now); t.round == nil || f.Serial <= t.after {
 		return
 	}
-	if h.Count == 0 && f.Chosen.Owed != nil {
-		t.samples++
-	}
 	unlucky := cost < 2*dearTurn && (h.Count == 0 || e.newest > h.Serial) && e.recoveries > commonLuck*r.control.noise.seen
 	jostled := f.Level > a.Weight && 2*cost+1 < t.dearest
 	if !r.awaitsTurns() || !unlucky && !jostled {
@@ -65,7 +62,7 @@ func (r *Rule) mayBeOneRun(a *rule.Attempt) bool {
 	return max(r.abandoned+a.Load.Tasks, r.evidence.witnesses) < manyTasks
 }
 
-// untried returns how many more tasks are to have a turn, including any that are running.
+// untried returns how many more tasks are to have a turn. A sample counts from its start.
 func (r *Rule) untried(a *rule.Attempt) int {
 	switch t := &r.evidence.turns; {
 	case t.round == nil || r.evidence.newest == 0:
@@ -103,8 +100,15 @@ func (r *Rule) lastRound(now, deadline rule.Time, a *rule.Attempt) time.Duration
 
 // lead has the next task follow a without waiting for its end, if turns are overdue or probes hang.
 func (r *Rule) lead(now rule.Time, a *rule.Attempt) (next rule.Lift) {
-	switch c, t := &r.control, &r.evidence.turns; {
-	case r.overdue(now) && r.untried(a) > a.Load.Running+1:
+	c, t, h, begun := &r.control, &r.evidence.turns, a.History, 0
+	if h.Refusals.Count == 0 && h.Flight.Chosen.Owed != nil {
+		t.samples++
+	}
+	if r.mayBeOneRun(a) {
+		begun = a.Load.Running + 1
+	}
+	switch {
+	case r.overdue(now) && r.awaitsTurns() && r.untried(a) > begun:
 		next, c.concurrency = t.next(), max(c.concurrency, float64(c.start))
 		if t.dearest < dearTurn {
 			c.next = max(c.next, now+seconds(lastTries))
@@ -113,7 +117,7 @@ func (r *Rule) lead(now rule.Time, a *rule.Attempt) (next rule.Lift) {
 		}
 	case t.hangs && !r.overdue(now):
 		// Those that hung have gone to the back, so the first in the queue is a fair test too.
-		next.Probe, c.next = !a.History.Flight.Chosen.Probe, now+c.answerTime()
+		next.Probe, c.next = !h.Flight.Chosen.Probe, now+c.answerTime()
 	default:
 		return next
 	}

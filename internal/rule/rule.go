@@ -109,6 +109,7 @@ type Flight struct {
 type Refusals struct {
 	Count     int
 	Since     Time          // the start of the first
+	DeniedAt  Time          // and of the first that may have overtaken the refusal behind a ban
 	Serial    int64         // the key's latest attempt, at the end of the first, or of the last that was overtaken
 	Epoch     int           // of the rule's settings, at the end of the last
 	Overtaken int           // how many came after a later attempt had succeeded
