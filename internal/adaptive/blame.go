@@ -215,6 +215,9 @@ func (r *Rule) blame(now rule.Time, a *rule.Attempt, o *rule.Outcome, v *rule.Ve
 	// A task that has been refused is a poor test where some are bad. But it gets every
 	// other turn, and later every fourth, since some downstreams refuse every first attempt.
 	v.Probe = v.Probe || e.probes == 0 && c.noise.bad > 1 || e.probes%2 == 1 || e.probes > 4 && e.probes%4 != 0 || v.Pause < o.Wait
+	if v.Pause > 0 && e.probes <= 2 && r.scarcity.lone && r.mayBeSlowLimit(now, o.Wait) {
+		v.Probe = false // or new tasks would get every success, and the others look bad
+	}
 	// A run of bad tasks may reach almost to the end. That is dearest to miss before a long pause.
 	v.Farthest = o.Wait > credibleWait && e.probes%2 == 0 || e.probes%4 == 2
 	if r.givesUp(now, a, o, v) {

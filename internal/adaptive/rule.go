@@ -87,6 +87,9 @@ func (r *Rule) Check(now rule.Time, a *rule.Attempt) rule.Hold {
 	if h := r.control.hold(now, a.Load.Used, a.Weight); h.Reason != rule.NotHeld {
 		return h
 	}
+	if now < r.scarcity.next {
+		return rule.Hold{Reason: rule.ByRate, Until: r.scarcity.next}
+	}
 	return r.quota.hold(now, a.Load.Used)
 }
 
@@ -107,6 +110,7 @@ func (r *Rule) Take(now rule.Time, a *rule.Attempt) {
 	if a.History.Refusals.Count > 0 {
 		r.retrying += a.Weight
 	}
+	r.ration(now, a)
 	r.lift = r.lead(now, a)
 	a.History.Flight.Lead = r.lift
 }

@@ -48,7 +48,7 @@ func (r *Rule) strike(now rule.Time, a *rule.Attempt, o *rule.Outcome, v *rule.V
 		h.Waited = patience / 2
 	}
 	switch unsure := r.unsure(h); {
-	case h.Waited >= patience, h.Unheard > 1 && r.overdue(now) && !r.mayBeFull(now, a, o):
+	case h.Waited >= patience, h.Unheard > 1 && (r.overdue(now) || r.contestIsOver(now)) && !r.mayBeFull(now, a, o):
 		v.Final, v.Err = true, r.abandon(1, a, o)
 	case r.convicts(h, o.Wait, unsure) && !e.exceedsCrowd(a.History.Flight.Crowd, a.Weight):
 		v.Free, v.Spent = false, h.Count-1
@@ -75,7 +75,7 @@ func (r *Rule) convicts(h *rule.Refusals, wait time.Duration, unsure bool) bool 
 	switch e := &r.evidence; {
 	case e.blamed != 0:
 		return false
-	case wait > longestPause && h.Overtaken > 2 && (e.recovered == 0 || wait > memory):
+	case wait > longestPause && h.Overtaken > 2 && (e.recovered == 0 && !r.scarcity.lone || wait > memory):
 		return true // such waits are too dear for a wide margin
 	case !unsure:
 		return float64(h.Strikes) > 2+4*e.unluckiest
