@@ -71,7 +71,7 @@ func (d *troubled) call(ctx context.Context, item int) error {
 
 func TestAdaptiveLosesNothingToMixedTrouble(t *testing.T) {
 	const items = 300
-	seeds := []uint64{1148, 2268, 3047, 3427, 4748, 5048, 5725} // each has shown a loss or a crawl
+	seeds := []uint64{1148, 2268, 2887, 3047, 3427, 4748, 5048, 5725} // each has shown a loss or a crawl
 	for seed := range uint64(*closedLoops) {
 		seeds = append(seeds, seed)
 	}

@@ -102,7 +102,9 @@ func (r *Rule) record(now rule.Time, a *rule.Attempt, o *rule.Outcome, crowdedOu
 			h.Presumed = false // nothing has got through since, or bad tasks are rare, so it may be an outage
 		}
 	}
-	e.changed = e.changed || h.Count > 0 && o.Kind != h.Kind
+	if h.Count > 0 && o.Kind != h.Kind {
+		e.changed, h.Mixed = true, true
+	}
 	h.Count, h.Epoch, h.Kind = h.Count+1, c.epoch.id, o.Kind
 	return overtaken
 }

@@ -66,7 +66,7 @@ func (r *Rule) strike(now rule.Time, a *rule.Attempt, o *rule.Outcome, v *rule.V
 func (r *Rule) unsure(h *rule.Refusals) bool {
 	e := &r.evidence
 	unlucky := e.recoveries > commonLuck*r.control.noise.seen || e.recovered >= h.Since && (h.Kind == rule.Refused || e.recoveries > severalLucky)
-	return unlucky || e.blamed != 0 || e.changed || e.newest < e.fresh
+	return unlucky || h.Mixed || e.blamed != 0 || e.changed || e.newest < e.fresh
 }
 
 // convicts reports whether a suspect is to spend its retries. Where healthy tasks get refused

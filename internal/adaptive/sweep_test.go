@@ -434,8 +434,8 @@ func TestEveryJobEndsWithItsHealthyItems(t *testing.T) {
 	}
 	check(&mix, 378, 1046, 1249, 2010, 2223, 2491, 2663, 4565, 5429, 5490, 5622, 5704, 5861, 6359, 7517, 8385)
 	check(&badEnd, 2688, 3379, 6000, 15365)
-	check(&dearRun)
-	check(&deadEnd)
+	check(&dearRun, 9895)
+	check(&deadEnd, 4950)
 	check(&sweepRow{shapes: []shape{anyRate, briefHints, fewAMinute, scattered(rule.Refused, 0, 30)}}, 6602, 6643, 7004)
 	check(&sweepRow{shapes: []shape{oneOfShapes(open, modest), briefHints, maybe(faulty), maybe(rare), manyBad}})
 }

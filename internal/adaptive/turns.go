@@ -51,7 +51,7 @@ func (r *Rule) noteTurn(now rule.Time, a *rule.Attempt, wait time.Duration) {
 		return
 	}
 	unlucky := cost < 2*dearTurn && (h.Count == 0 || e.newest > h.Serial) && e.recoveries > commonLuck*r.control.noise.seen
-	jostled := f.Level > a.Weight && 2*cost+1 < t.dearest
+	jostled := (f.Level > a.Weight || f.Lead.Probe) && 2*cost+1 < t.dearest
 	if !r.awaitsTurns() || !unlucky && !jostled {
 		a.History.Join(t.round)
 	}

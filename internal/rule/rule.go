@@ -117,6 +117,7 @@ type Refusals struct {
 	Unheard   int           // how many came with no success since the one before, in a row
 	Waited    time.Duration // for which those have kept it, apart from any time in the queue
 	Kind      Kind          // of the last
+	Mixed     bool          // they have not all been of that
 	Witness   bool          // it has been counted against the downstream
 	Presumed  bool          // one was put down to the task without proof, as others have been bad
 }
