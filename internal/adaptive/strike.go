@@ -26,6 +26,7 @@ const (
 
 	silenceShare = 0.6  // for which a suspect waits,
 	eachStrike   = 0.15 // or this many seconds for each strike in that silence
+	outrun       = 2.0  // times the rate of successes
 	lastTries    = 0.1  // seconds apart
 )
 
@@ -51,7 +52,11 @@ func (r *Rule) strike(now rule.Time, a *rule.Attempt, o *rule.Outcome, v *rule.V
 	case h.Waited >= patience, h.Unheard > 1 && (r.overdue(now) || r.contestIsOver(now)) && !r.mayBeFull(now, a, o):
 		v.Final, v.Err = true, r.abandon(1, a, o)
 	case r.convicts(h, o.Wait, unsure) && !e.exceedsCrowd(a.History.Flight.Crowd, a.Weight):
-		v.Free, v.Spent = false, h.Count-1
+		if r.outrunsSuccesses(now) {
+			v.Delay = max(v.Delay, min(seconds(r.scarcity.interval.Seconds()*float64(a.Load.Tasks)*(0.5+spread(h))), longestPause))
+		} else {
+			v.Free, v.Spent = false, h.Count-1
+		}
 	case unsure && h.Unheard > 0:
 		// Their last tries are spread too, or they would overload the downstream.
 		left := rule.After(patience-h.Waited, seconds(lastTries*float64(a.Load.Tasks-1)*spread(h)))
@@ -60,6 +65,13 @@ func (r *Rule) strike(now rule.Time, a *rule.Attempt, o *rule.Outcome, v *rule.V
 	if o.Wait <= longestPause || h.Unheard > 1 { // the count begins anew after a long named wait
 		h.Waited = rule.After(rule.After(h.Waited, now-a.History.Flight.Started), v.Delay)
 	}
+}
+
+// outrunsSuccesses reports whether suspects have been tried far faster than a downstream with a
+// quota has accepted tasks. It has refused no healthy task so far, but may be doing so now.
+func (r *Rule) outrunsSuccesses(now rule.Time) bool {
+	s := &r.scarcity
+	return r.quota.resetAt != 0 && float64(r.evidence.strikes-fewTasks)*s.interval.Seconds() > outrun*(now-s.answeredAt).Seconds()
 }
 
 // unsure reports whether the strikes of h may be an outage, or bad luck.
