@@ -82,7 +82,7 @@ func TestAdaptiveLosesNothingToMixedTrouble(t *testing.T) {
 				random: random, latency: oneOf(random, tenth/10, tenth, time.Second),
 				limit: oneOf(random, 64, 64, 4, 10), noise: oneOf(random, 0, 0, 0.02, 0.1), bad: make([]bool, items),
 				badMeets: oneOf(random, faults, refuses, denies, hangs), outageMeets: oneOf(random, faults, refuses, denies, hangs),
-				length: oneOf[time.Duration](random, 0, 5, 30, 59) * time.Second,
+				length: oneOf(random, 0, 5*time.Second, 30*time.Second, 59*time.Second),
 			}
 			d.from = time.Now().Add(time.Duration(20 * random.Float64() * float64(d.latency)))
 			badShare := oneOf(random, 0, 0.01, 0.05, 0.3)

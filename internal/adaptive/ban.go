@@ -16,7 +16,7 @@ const (
 	laterDenials = 200
 )
 
-// denials are what is known of them.
+// denials is what a key knows of the answers that may be a ban.
 type denials struct {
 	refused   int64     // the key's latest attempt at the last refusal, until a later one succeeds
 	waryUntil rule.Time // until when one may be a ban

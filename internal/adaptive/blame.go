@@ -214,14 +214,7 @@ func (r *Rule) blame(now rule.Time, a *rule.Attempt, o *rule.Outcome, v *rule.Ve
 	if v.Pause <= r.config.LongestWait && r.waitsInVain(now, a) {
 		v.Pause = 0
 	}
-	// A task that has been refused is a poor test where some are bad. But it gets every
-	// other turn, and later every fourth, since some downstreams refuse every first attempt.
-	v.Probe = v.Probe || e.probes == 0 && c.noise.bad > 1 || e.probes%2 == 1 || e.probes > 4 && e.probes%4 != 0 || v.Pause < o.Wait
-	if v.Pause > 0 && e.probes <= 2 && r.scarcity.lone && r.mayBeSlowLimit(now, o.Wait) {
-		v.Probe = false // or new tasks would get every success, and the others look bad
-	}
-	// A run of bad tasks may reach almost to the end. That is dearest to miss before a long pause.
-	v.Farthest = o.Wait > credibleWait && e.probes%2 == 0 || e.probes%4 == 2
+	r.chooseProbe(now, o, v)
 	if r.givesUp(now, a, o, v) {
 		return
 	}
@@ -238,4 +231,18 @@ func (r *Rule) blame(now rule.Time, a *rule.Attempt, o *rule.Outcome, v *rule.Ve
 	} else if now < deadline && v.Pause == 0 {
 		c.pausedUntil = max(paused, min(c.pausedUntil, deadline)) // for a last try on time
 	}
+}
+
+// chooseProbe says which task goes next while the downstream is blamed.
+func (r *Rule) chooseProbe(now rule.Time, o *rule.Outcome, v *rule.Verdict) {
+	n := r.evidence.probes
+	if v.Pause > 0 && n <= 2 && r.scarcity.lone && r.mayBeSlowLimit(now, o.Wait) {
+		v.Probe = false // or new tasks would get every success, and the others look bad
+		return
+	}
+	// A task that has been refused is a poor test where some are bad. But it gets every
+	// other turn, and later every fourth, since some downstreams refuse every first attempt.
+	v.Probe = v.Probe || n == 0 && r.control.noise.bad > 1 || n%2 == 1 || n > 4 && n%4 != 0 || v.Pause < o.Wait
+	// A run of bad tasks may reach almost to the end. That is dearest to miss before a long pause.
+	v.Farthest = n%4 == 2 || o.Wait > credibleWait && n%2 == 0
 }

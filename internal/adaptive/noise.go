@@ -15,7 +15,7 @@ type noise struct {
 	credit    float64
 	round     float64 // the concurrency
 	doubted   bool    // an excused task was not at fault, so the next refusal counts
-	scarce    bool    // so that stays so
+	scarce    bool    // and that holds for every refusal
 	lapses    float64 // recent refusals of the kinds that are often one-offs
 	blamed    bool    // and yet the downstream has been blamed for one
 }
@@ -31,7 +31,7 @@ const (
 	keptBad     = 0.9  // of the bad, when one that was presumed to be succeeds
 	mostBad     = 0.15
 
-	sureMargin = 3.0 // times the share that repeats show, which needs no bound
+	sureMargin = 3.0 // times the share that repeats show, which is free of the bound above
 	sureCredit = 50.0
 
 	freeLapses = 2.0

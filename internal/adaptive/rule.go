@@ -17,7 +17,7 @@ type Config struct {
 	GiveUpAfter time.Duration
 	LoneWait    time.Duration // stands for GiveUpAfter while nothing has answered, and only one task is refused
 	LongestWait time.Duration
-	TurnsFor    time.Duration // named waits may put off the turns of untried tasks; with 0, none outlasts GiveUpAfter
+	TurnsFor    time.Duration // the most that named waits or a slow limit add for a task's turn; with 0, it gets none past GiveUpAfter
 }
 
 // Defaults is the Config of a limiter that was given no options.

@@ -71,7 +71,7 @@ func (r *Rule) strike(now rule.Time, a *rule.Attempt, o *rule.Outcome, v *rule.V
 // quota has accepted tasks. It has refused no healthy task so far, but may be doing so now.
 func (r *Rule) outrunsSuccesses(now rule.Time) bool {
 	s := &r.scarcity
-	return r.quota.resetAt != 0 && float64(r.evidence.strikes-fewTasks)*s.interval.Seconds() > outrun*(now-s.answeredAt).Seconds()
+	return r.quota.opened != 0 && float64(r.evidence.strikes-fewTasks)*s.interval.Seconds() > outrun*(now-s.answeredAt).Seconds()
 }
 
 // unsure reports whether the strikes of h may be an outage, or bad luck.

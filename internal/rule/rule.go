@@ -100,7 +100,7 @@ type Flight struct {
 	Epoch     int   // of the rule's settings
 	Level     int   // slots in use, with its own
 	Crowd     int   // the same, without other tasks that have been refused
-	Chosen    Lift  // how it was
+	Chosen    Lift  // how it was taken from the queue
 	Lead      Lift  // and how the next is, without waiting for the end of this one
 	Announced bool  // it has passed on a quota
 }
@@ -190,7 +190,7 @@ type Verdict struct {
 
 	GiveUp    error         // ends the key's waiting tasks,
 	Tried     *Round        // but if this is not nil, only those that have had their turn in it,
-	GiveUpFor time.Duration // and refuses new ones
+	GiveUpFor time.Duration // and refuses new ones for this long
 }
 
 // Verdict returns what follows from o unless a rule knows better: a key waits

@@ -252,7 +252,7 @@ func (s *Scheduler[T]) Pass(t *Task[T]) bool {
 	k.waiting++
 	k.top.order++
 	t.entry.Order = k.top.order
-	s.rules.take(s.now, t) // nobody waits, so there is none to lift
+	s.rules.take(s.now, t) // none waits, so there is none to lift
 	s.slots.admit(t)
 	return true
 }
