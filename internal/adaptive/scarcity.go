@@ -21,7 +21,7 @@ type scarcity struct {
 	barren   float64 // of those, the ones of a new task after a refusal, since a refused task had one
 	mistakes float64 // times that it was no limit after all
 
-	limited bool      // it has been one, or successes have long been very rare
+	limited bool      // there have been signs of one
 	next    rule.Time // of the next start, while those are rationed
 }
 
@@ -74,7 +74,7 @@ func (r *Rule) weighScarcity(now rule.Time, h *rule.Refusals) {
 		}
 	}
 	s.answeredAt, s.tried, s.lone, s.next = now, 0, rare, 0
-	s.limited = s.limited || s.left > 0 || s.interval > slowInterval && c.noise.seen > intervalMemory
+	s.limited = s.limited || s.left > 0 || rare && float64(h.Strikes) >= droughtStrikes || s.interval > slowInterval && c.noise.seen > intervalMemory
 	c.noise.setScarce(s.left > 0)
 }
 

@@ -436,7 +436,7 @@ func TestEveryJobEndsWithItsHealthyItems(t *testing.T) {
 	check(&badEnd, 2688, 3379, 6000, 15365)
 	check(&dearRun, 9895)
 	check(&deadEnd, 4950)
-	check(&sweepRow{shapes: []shape{anyRate, briefHints, fewAMinute, scattered(rule.Refused, 0, 30)}}, 6602, 6643, 7004)
+	check(&sweepRow{shapes: []shape{anyRate, briefHints, fewAMinute, scattered(rule.Refused, 0, 30)}}, 6602, 6643, 7004, 19620)
 	check(&sweepRow{shapes: []shape{oneOfShapes(open, modest), briefHints, maybe(faulty), maybe(rare), manyBad}})
 }
 
