@@ -118,3 +118,39 @@ func TestAdaptiveBelievesADenialLongAfterTheLastRefusal(t *testing.T) {
 		})
 	}
 }
+
+func TestAdaptiveSpacesTheRepeatsOfADenialThatTakesNoTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, attempts := atmost.New(10, atmost.Adaptive()), 0
+		must(t, l.Go(bg, sleep(time.Second)))
+		time.Sleep(time.Millisecond)
+		is(t, l.Do(bg, func(ctx context.Context) error {
+			if attempts++; attempts > 100 {
+				return nil
+			}
+			return denies(ctx)
+		}), errBoom)
+		inRange(t, "attempts", attempts, 2, 15)
+		must(t, l.Wait(bg))
+	})
+}
+
+func TestAdaptiveKeepsHealthyTasksUnderASlowLimitThatHasAnOutage(t *testing.T) {
+	for from := 20 * time.Second; from < 3*time.Minute; from += 27 * time.Second {
+		for _, length := range []time.Duration{30 * time.Second, time.Minute} {
+			bubble(t, fmt.Sprint(length, " from ", from), func(t *testing.T) {
+				began, full := time.Now(), bucket(1.0/20, 1)
+				bad := func(item int) bool { return item%5 < 2 }
+				s := service{latency: tenth, wait: 2 * time.Second, refuses: func(item, busy int) bool {
+					at := time.Since(began)
+					return at > from && at < from+length || bad(item) || full(item, busy)
+				}}
+				for item, err := range s.failures(atmost.New(16, atmost.Adaptive()), 60, atmost.Unordered()) {
+					if !bad(item) {
+						t.Errorf("item %d: %v", item, err)
+					}
+				}
+			})
+		}
+	}
+}

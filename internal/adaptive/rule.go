@@ -141,7 +141,7 @@ func (r *Rule) Report(now rule.Time, a *rule.Attempt, o *rule.Outcome, v rule.Ve
 			r.lift = v.Lift
 		}
 	case o.Kind == rule.Denied && r.tooSoonToTell(now, a):
-		v = rule.Verdict{Free: true, KeepPlace: true, Delay: now - a.History.Refusals.DeniedAt}
+		v = rule.Verdict{Free: true, KeepPlace: true, Delay: max(now-a.History.Refusals.DeniedAt, timerSlack)}
 	case o.Kind == rule.Answered, o.Kind == rule.Denied:
 		r.control.succeeded(now, flightOf(a), loadOf(a))
 		r.answered(now, a, o.Kind == rule.Denied)

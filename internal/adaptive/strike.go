@@ -68,10 +68,11 @@ func (r *Rule) strike(now rule.Time, a *rule.Attempt, o *rule.Outcome, v *rule.V
 }
 
 // outrunsSuccesses reports whether suspects have been tried far faster than a downstream with a
-// quota has accepted tasks. It has refused no healthy task so far, but may be doing so now.
+// quota or a slow limit has accepted tasks. Its refusals may then be for load, though no task has recovered.
 func (r *Rule) outrunsSuccesses(now rule.Time) bool {
 	s := &r.scarcity
-	return r.quota.opened != 0 && float64(r.evidence.strikes-fewTasks)*s.interval.Seconds() > outrun*(now-s.answeredAt).Seconds()
+	limited := r.quota.opened != 0 || s.interval > slowInterval
+	return limited && float64(r.evidence.strikes-fewTasks)*s.interval.Seconds() > outrun*(now-s.answeredAt).Seconds()
 }
 
 // unsure reports whether the strikes of h may be an outage, or bad luck.
