@@ -110,6 +110,7 @@ func (r *Rule) Take(now rule.Time, a *rule.Attempt) {
 	if a.History.Refusals.Count > 0 {
 		r.retrying += a.Weight
 	}
+	r.beginTurn(a.History)
 	r.ration(now, a)
 	r.lift = r.lead(now, a)
 	a.History.Flight.Lead = r.lift

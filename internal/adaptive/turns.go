@@ -98,26 +98,35 @@ func (r *Rule) lastRound(now, deadline rule.Time, a *rule.Attempt) time.Duration
 	return max((deadline-now)/time.Duration(untried+1)-(now-a.History.Flight.Started), 1)
 }
 
+// beginTurn is for an attempt that starts.
+func (r *Rule) beginTurn(h *rule.History) {
+	if h.Refusals.Count == 0 && h.Flight.Chosen.Owed != nil {
+		r.evidence.turns.samples++
+	}
+}
+
+// unstarted is untried without the turns that are on their way, among them that of a.
+func (r *Rule) unstarted(a *rule.Attempt) int {
+	if r.mayBeOneRun(a) {
+		return r.untried(a) - a.Load.Running - 1
+	}
+	return r.untried(a)
+}
+
 // lead has the next task follow a without waiting for its end, if turns are overdue or probes hang.
 func (r *Rule) lead(now rule.Time, a *rule.Attempt) (next rule.Lift) {
-	c, t, h, begun := &r.control, &r.evidence.turns, a.History, 0
-	if h.Refusals.Count == 0 && h.Flight.Chosen.Owed != nil {
-		t.samples++
-	}
-	if r.mayBeOneRun(a) {
-		begun = a.Load.Running + 1
-	}
-	switch {
-	case r.overdue(now) && r.awaitsTurns() && r.untried(a) > begun:
+	c, t := &r.control, &r.evidence.turns
+	switch overdue := r.overdue(now); {
+	case overdue && r.awaitsTurns() && r.unstarted(a) > 0:
 		next, c.concurrency = t.next(), max(c.concurrency, float64(c.start))
 		if t.dearest < dearTurn {
 			c.next = max(c.next, now+seconds(lastTries))
 		} else if c.epoch.sent < c.concurrency {
 			c.next = now // before the first refusal pauses the key
 		}
-	case t.hangs && !r.overdue(now):
+	case t.hangs && !overdue:
 		// Those that hung have gone to the back, so the first in the queue is a fair test too.
-		next.Probe, c.next = !h.Flight.Chosen.Probe, now+c.answerTime()
+		next.Probe, c.next = !a.History.Flight.Chosen.Probe, now+c.answerTime()
 	default:
 		return next
 	}

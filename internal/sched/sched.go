@@ -102,9 +102,10 @@ func (s *Scheduler[T]) Add(t *Task[T], name string) {
 // Forget undoes Add, for a task that is Outside.
 func (s *Scheduler[T]) Forget(t *Task[T]) {
 	k := t.key
-	if t.key = nil; t.history != nil {
+	if t.history != nil {
 		t.history.Join(nil)
 	}
+	t.key = nil
 	s.tasks--
 	if k.tasks--; k.tasks == 0 {
 		s.keys.retire(k, s.now)
